@@ -8,7 +8,7 @@ import numpy as np
 from logjoint import _core
 from logjoint.distributions.base import Distribution, as_parameter
 from logjoint.distributions.bulk import evaluate_formula
-from logjoint.distributions.noise import Generator, Noise, TracedNoise
+from logjoint.distributions.noise import Noise, TracedNoise
 from logjoint.distributions.supports import Bounded, Integers, Interval
 from logjoint.errors import ModelError
 from logjoint.graph import build as g
@@ -81,8 +81,7 @@ class Family(Distribution):
 
     def sample(self, rng: Any, shape: Any = None) -> Any:
         self._check_concrete()
-        generator = rng if type(rng) is Generator else np.random.default_rng(rng)
-        noise = Noise(generator, self.value_shape(shape))
+        noise = Noise(np.random.default_rng(rng), self.value_shape(shape))
         with np.errstate(all="ignore"):
             return self._typed(self._draw(noise, *self.parameters.values()))
 

@@ -1,5 +1,7 @@
 """Sources of randomness, so that a family spells its draws once for arrays and for the graph."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from typing import Any
 
@@ -9,7 +11,6 @@ from logjoint.graph import build as g
 from logjoint.graph.node import Node, Shape
 from logjoint.graph.tracing import Traced, as_node
 
-Generator = np.random.Generator
 TINY = float(np.finfo(float).tiny)
 HUGE = float(np.finfo(float).max)
 # From this variance up a count's skewness is below 1e-6, and NumPy's samplers lose precision.
@@ -27,14 +28,14 @@ class Noise:
         return sampler(self.rng, self.shape or None, *parameters)
 
     def normal(self) -> Any:
-        return self.draw(Generator.standard_normal)
+        return self.draw(np.random.Generator.standard_normal)
 
     def uniform(self) -> Any:
         """From 0 up to, but never, 1."""
-        return self.draw(Generator.random)
+        return self.draw(np.random.Generator.random)
 
     def exponential(self) -> Any:
-        return self.draw(Generator.standard_exponential)
+        return self.draw(np.random.Generator.standard_exponential)
 
     def gamma(self, concentration: Any) -> Any:
         return self.draw(_gamma, concentration)
@@ -77,21 +78,21 @@ def where_valid(valid: Any, draw: Callable[..., Any], *parameters: Any) -> Any:
     return np.where(valid, draw(*(np.where(valid, each, 1.0) for each in parameters)), np.nan)
 
 
-def _gamma(rng: Generator, shape: Any, concentration: Any) -> Any:
+def _gamma(rng: np.random.Generator, shape: Any, concentration: Any) -> Any:
     return where_valid(concentration > 0, lambda a: rng.standard_gamma(a, shape), concentration)
 
 
-def _beta(rng: Generator, shape: Any, alpha: Any, beta: Any) -> Any:
+def _beta(rng: np.random.Generator, shape: Any, alpha: Any, beta: Any) -> Any:
     return where_valid((alpha > 0) & (beta > 0), lambda a, b: rng.beta(a, b, shape), alpha, beta)
 
 
-def _poisson(rng: Generator, shape: Any, rate: Any) -> Any:
+def _poisson(rng: np.random.Generator, shape: Any, rate: Any) -> Any:
     ordinary = (rate >= 0) & (rate < _NORMAL_FROM)
     counts = where_valid(ordinary, lambda mean: rng.poisson(mean, shape), rate)
     return _normal_where(rate >= _NORMAL_FROM, rng, shape, counts, rate, rate)
 
 
-def _binomial(rng: Generator, shape: Any, n: Any, probs: Any) -> Any:
+def _binomial(rng: np.random.Generator, shape: Any, n: Any, probs: Any) -> Any:
     def count(trials: Any, chance: Any) -> Any:
         return rng.binomial(np.asarray(trials).astype(np.int64), chance, shape)
 
@@ -108,7 +109,7 @@ def _binomial(rng: Generator, shape: Any, n: Any, probs: Any) -> Any:
 
 
 def _normal_where(
-    huge: Any, rng: Generator, shape: Any, counts: Any, mean: Any, variance: Any
+    huge: Any, rng: np.random.Generator, shape: Any, counts: Any, mean: Any, variance: Any
 ) -> Any:
     if huge is False or not np.any(huge):
         return counts

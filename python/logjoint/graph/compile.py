@@ -4,6 +4,8 @@ Each has a fast program, made with rewrites that hold for real numbers and that 
 would be inaccurate, and a careful one, made on first need, that runs only where the first fails.
 """
 
+from __future__ import annotations
+
 import importlib
 from collections.abc import Callable, Sequence
 from functools import cached_property, partial
@@ -35,8 +37,7 @@ __all__ = [
     "compile_function",
 ]
 
-# Every compile needs these, and would take longer to import them than to compile.
-importlib.import_module("numpy.ma")
+# Every compile needs this, and would take longer to import it than to compile.
 if _core.simd_level() != "baseline":
     importlib.import_module("iced_x86")
 

@@ -1,5 +1,7 @@
 """Evaluates a graph node by node with NumPy: slow, but with no set-up, and the reference."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping, Sequence
 from typing import Any
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from logjoint.errors import ModelError
 from logjoint.graph.node import Array
+from logjoint.graph.plain import unique
 from logjoint.inference.samplers import NUTS, Gibbs, Kernel, Slice
 from logjoint.inference.space import Space
 from logjoint.inference.stepwise import stepwise_latents
@@ -70,7 +71,7 @@ def assign(sampler: Any, groups: Named, space: Space) -> list[tuple[Kernel, Arra
     for names, kernel in groups:
         # A generated quantity is drawn exactly, after the run.
         found = [_find(name, space) for name in names if sites_under([name], space.latents)]
-        coordinates = np.unique(np.concatenate([np.empty(0, np.intp), *found]))
+        coordinates = unique(np.concatenate([np.empty(0, np.intp), *found]))
         if isinstance(kernel, NUTS) and is_discrete[coordinates].any():
             site = sites_under(names, space.discrete)[0]
             raise site.error("NUTS cannot move a discrete latent: give it Slice(), or leave it out")

@@ -7,6 +7,7 @@ import numpy as np
 
 from logjoint.errors import ModelError
 from logjoint.graph import build as g
+from logjoint.graph.plain import is_masked_array
 from logjoint.graph.tracing import Data, Traced, is_traced, symbol
 from logjoint.graph.tracing.traced import as_traced, lasting
 from logjoint.modeling import nests
@@ -174,6 +175,6 @@ def _real_numbers(result: Any, name: str) -> Any:
 
 
 def _snapshot(value: Any) -> Any:
-    if isinstance(value, np.ndarray) and not isinstance(value, np.ma.MaskedArray):
+    if isinstance(value, np.ndarray) and not is_masked_array(value):
         return lasting(np.asarray(value), value.dtype)
     return value

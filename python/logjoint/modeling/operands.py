@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from logjoint.distributions import Distribution
 from logjoint.errors import ModelError
+from logjoint.graph.plain import is_masked_array
 from logjoint.graph.tracing import Data, Traced, is_traced
 from logjoint.graph.tracing.traced import as_numbers, as_traced, is_frozen
 
@@ -60,11 +61,11 @@ def as_operand(value: Any, masked: bool = False) -> Any:
         if value.node.is_constant:
             return value.known()
         return +value if value.shape and value.values is None else value
-    if masked and (kind is MaskedRow or np.ma.is_masked(value)):
+    if masked and (kind is MaskedRow or (is_masked_array(value) and np.ma.is_masked(value))):
         return value
     if is_traced(value):
         return as_traced(value)
-    if masked and isinstance(value, list | tuple) and any(item is np.ma.masked for item in value):
+    if masked and isinstance(value, list | tuple) and any(map(_is_hole, value)):
         return np.ma.array(
             [0 if x is np.ma.masked else x for x in value], mask=[x is np.ma.masked for x in value]
         )
@@ -77,6 +78,10 @@ def as_operand(value: Any, masked: bool = False) -> Any:
     if type(value) is Data and array.ndim and is_frozen(array):
         return value
     return np.array(array, dtype=np.float64 if array.dtype.kind == "f" else None)[()]
+
+
+def _is_hole(item: Any) -> bool:
+    return is_masked_array(item) and item is np.ma.masked
 
 
 def not_a_distribution(address: Any, given: Any) -> ModelError:

@@ -12,6 +12,7 @@ import numpy as np
 
 from logjoint.distributions import Distribution
 from logjoint.errors import ModelError
+from logjoint.graph.plain import is_masked_array
 from logjoint.graph.tracing import Data, Traced
 from logjoint.modeling import nests, parts, shapes
 from logjoint.modeling.claims import Claims
@@ -181,7 +182,7 @@ class Run:
 
     def unmasked(self, obs: Any) -> tuple[Any, Any]:
         """An observation's values and where they are missing, in all steps of the loops around."""
-        if isinstance(obs, np.ma.MaskedArray):
+        if is_masked_array(obs):
             return np.asarray(obs.filled(0)), np.ma.getmaskarray(obs)
         return obs, False
 

@@ -14,6 +14,7 @@ from logjoint.graph import build as g
 from logjoint.graph.batching import batch
 from logjoint.graph.collector import collector_paused
 from logjoint.graph.node import Node
+from logjoint.graph.plain import is_masked_array
 from logjoint.graph.tracing import Traced, as_traced, decisions, explore, symbol
 from logjoint.modeling import nests, parts, stacking
 from logjoint.modeling.branching import Visit, merge_results, merge_sites
@@ -299,7 +300,7 @@ class _SymbolicRun(Run):
     def _row_maker(self, loop: Loop, column: Any) -> Callable[[], Any]:
         """Gives the step its row of a column, anew for each path, which may assign to it."""
         depth = len(self.scope.loop_shape)
-        if type(column) is MaskedRow or isinstance(column, np.ma.MaskedArray):
+        if type(column) is MaskedRow or is_masked_array(column):
             padded = (column if type(column) is MaskedRow else MaskedRow(column, 0)).padded(depth)
             return lambda: MaskedRow(padded, depth + 1)
         traced = as_traced(column)

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from logjoint.errors import ModelError
+from logjoint.graph.plain import is_masked_array
 from logjoint.values import indices
 from logjoint.values.indices import Index, Shape
 from logjoint.values.partial_array import ArrayLikeBlock, PartialArray, is_numeric, select
@@ -68,7 +69,7 @@ class ValueTree(MutableMapping[Any, Any]):
         elif type(value) is PartialArray and name.index:
             for index, cell in value.items():
                 self[name.with_index(name.index + index)] = cell
-        elif isinstance(value, np.ma.MaskedArray):
+        elif is_masked_array(value):
             self._set_masked(name, value)
         else:
             self.put(name, _as_value(value))

@@ -16,6 +16,7 @@ from logjoint.graph.evaluate import evaluate
 from logjoint.graph.node import Array, Node, Shape, is_elementwise, remake, topological
 from logjoint.graph.op import OPS
 from logjoint.graph.ops.indexing import has_fixed_rows, names_a_row, row_numbers
+from logjoint.graph.plain import unique
 from logjoint.graph.strides import positions
 
 NONE = -1
@@ -180,7 +181,7 @@ def _collected(places: Sequence[Array], parts: Sequence[Array], shape: Shape) ->
     targets = np.concatenate([np.repeat(at.ravel(), part.shape[-1]) for at, part in pairs])
     reads = np.concatenate([part.ravel() for part in parts])
     base = reads.max(initial=0) + 1
-    targets, reads = np.divmod(np.unique((targets * base + reads)[reads != NONE]), base)
+    targets, reads = np.divmod(unique((targets * base + reads)[reads != NONE]), base)
     columns = np.arange(len(targets)) - np.searchsorted(targets, targets)
     if (too_wide := columns >= _MOST_READS).any():
         raise CoupledError(reads[np.isin(targets, targets[too_wide])], TOO_MANY_COMBINATIONS)

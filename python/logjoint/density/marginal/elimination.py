@@ -90,7 +90,7 @@ def _plan(scopes: Sequence[Array], counts: Array) -> list[_Round]:
     waiting, cells = counts > 1, 0
     pairs = _neighbours(scopes, len(counts))
     # Any fixed shuffle breaks ties so that a constant share of a long run is chosen at once.
-    ties = np.random.default_rng(0).permutation(len(counts))
+    ties = np.argsort(1e8 * np.sin(np.arange(len(counts))) % 1)
     while waiting.any():
         if paths := find_chains(pairs, counts):
             variables, scopes = np.concatenate([path.ravel() for path in paths]), []

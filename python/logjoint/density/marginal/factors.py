@@ -30,6 +30,7 @@ from logjoint.graph.batching import batch
 from logjoint.graph.node import Array, Node, is_elementwise, remake
 from logjoint.graph.ops.indexing import has_fixed_rows, names_a_row
 from logjoint.graph.ops.movement import strided
+from logjoint.graph.plain import unique
 
 
 def factors_of(term: Node, dependence: Dependence) -> Iterator[Factor]:
@@ -104,7 +105,7 @@ def _coloured_by_element(
     elements: Array, sources: Sequence[Node], dependence: Dependence
 ) -> tuple[Array, dict[Node, Array | int]]:
     neighbours: dict[int, set[int]] = {}
-    for row in np.unique(elements, axis=0).tolist():
+    for row in unique(elements, axis=0).tolist():
         for element in row:
             neighbours.setdefault(element, set()).update(row)
     neighbours.pop(NONE, None)

@@ -8,6 +8,7 @@ import numpy as np
 from logjoint.distributions.supports import Integers
 from logjoint.graph import build as g
 from logjoint.graph.node import Array, Node, topological
+from logjoint.graph.plain import unique
 from logjoint.graph.tracing import Traced
 from logjoint.modeling.site_graph import SiteGraph
 
@@ -57,7 +58,7 @@ class Latents:
 
     def sites_of(self, elements: Array) -> list[SiteGraph]:
         numbers = np.searchsorted(self.starts, elements, side="right") - 1
-        return [self.sites[number] for number in np.unique(numbers)]
+        return [self.sites[number] for number in unique(numbers)]
 
 
 def sites_to_leave(sites: Sequence[SiteGraph], bounds: Sequence[Node]) -> dict[SiteGraph, str]:

@@ -1,5 +1,7 @@
 """A distribution kept to increasing vectors."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
 from functools import cached_property
 from typing import Any

@@ -1,5 +1,7 @@
 """Families between two bounds, and the improper flat density."""
 
+from __future__ import annotations
+
 from typing import Any
 
 import numpy as np

@@ -97,7 +97,7 @@ class Categorical(Chances, _Categories):
         valid = Simplex().contains(table)
         result = unless_invalid(repeated(valid, index), log_of_probabilities(entries, table))
         if isinstance(index, np.ndarray):
-            used = np.isin(np.arange(len(table)), index)
+            used = np.bincount(index.astype(np.intp).ravel(), minlength=len(table)) > 0
             checked_once = unless_invalid((valid | ~used).all(), np.log(entries))
             result = functions.optimistic(checked_once, result)
         return inside(known, result)

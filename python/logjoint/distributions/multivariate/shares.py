@@ -4,6 +4,8 @@ Each is a product of independent parts given their total. That form stays accura
 parameters are so large that the textbook sum cancels.
 """
 
+from __future__ import annotations
+
 from collections.abc import Mapping
 from functools import cached_property
 from typing import Any, ClassVar

@@ -1,5 +1,7 @@
 """The steps that are not loops: routines, exact formulas and Python functions."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Callable, Sequence
 from typing import Any

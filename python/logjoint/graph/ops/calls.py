@@ -1,5 +1,7 @@
 """Ops that call Python: a user's black box, and random draws."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Sequence
 from typing import Any
 

@@ -1,5 +1,7 @@
 """Sums over discrete states: of a few terms, and over every path of a Markov chain."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from functools import reduce
 from typing import Any

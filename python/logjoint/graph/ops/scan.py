@@ -1,5 +1,7 @@
 """Loops with a carry. Only what truly recurs stays in the loop; the rest runs for all steps."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 

@@ -20,6 +20,7 @@ from logjoint.graph.node import (
 from logjoint.graph.ops.indexing import gather, has_fixed_rows, row_numbers
 from logjoint.graph.ops.movement import reshape
 from logjoint.graph.ops.products import design
+from logjoint.graph.plain import unique
 
 LOGARITHMS = ("log", "log1p", "softplus", "logaddexp")
 
@@ -131,8 +132,8 @@ def partition(columns: Iterable[Array], count: int, most_groups: float) -> Parti
         # Few groups mean many repeats even in a small sample.
         sample = np.arange(8 * math.isqrt(count)) * 0.6180339887498949 % 1
         if sample.size < count // 4:
-            picked = np.unique(((sample * 1e4) ** 2 % 1 * count).astype(np.intp))
-            if np.unique(_hashes([matrix[picked] for matrix in matrices])).size == picked.size:
+            picked = unique(((sample * 1e4) ** 2 % 1 * count).astype(np.intp))
+            if unique(_hashes([matrix[picked] for matrix in matrices])).size == picked.size:
                 return None
         group = np.unique(_hashes(matrices), return_inverse=True)[1]
     groups = int(group.max()) + 1

@@ -113,7 +113,7 @@ def _fixed_power(x: Traced, exponent: Any) -> Traced | None:
             return None
         result = _whole_power(sqrt(x), int(2 * size)) if size % 1 else _whole_power(x, int(size))
         return result if number > 0 else 1.0 / result
-    if not np.isin(exponent, range(_LARGEST_PRODUCT_POWER + 1)).all():
+    if not (exponent == np.clip(np.floor(exponent), 0, _LARGEST_PRODUCT_POWER)).all():
         return None
     whole = exponent.astype(int)
     result = as_traced(np.ones(np.broadcast_shapes(x.shape, whole.shape), x.dtype))

@@ -14,6 +14,7 @@ import numpy as np
 
 from logjoint.graph.node import Array
 from logjoint.graph.passes.vectorise.table import Table, can_pack
+from logjoint.graph.plain import unique
 
 FEWEST_STEPS = 12
 _ROLE_LEVELS = 3
@@ -69,7 +70,7 @@ def _roles(table: Table) -> tuple[list[list[int]], list[tuple[int, int]]]:
         mixed *= _MIXER
         levels.append(mixed ^ (mixed >> np.uint64(29)))
     finest = np.unique(levels[-1], return_inverse=True)[1]
-    pairs = np.unique(finest[users] * count + finest[args])
+    pairs = unique(finest[users] * count + finest[args])
     edges = [divmod(pair, count) for pair in pairs.tolist()]
     return [level.tolist() for level in (*levels[:-1], finest)], edges
 

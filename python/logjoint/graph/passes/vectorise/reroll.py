@@ -22,6 +22,7 @@ from logjoint.graph.passes.vectorise.table import (
     all_equal,
     is_wide,
 )
+from logjoint.graph.plain import unique
 from logjoint.graph.strides import Placement, row_major
 
 _MOST_CARRIED = 64
@@ -165,7 +166,7 @@ class _Scan:
     def replace(self, replacements: dict[Node, Node]) -> None:
         results: dict[Slot, Node] = {}
         slots_after = {}
-        kinds = np.unique(self.kinds).tolist()
+        kinds = unique(self.kinds).tolist()
         for kind in (x for x in kinds if x != _ENDED):
             values = self.body(kind)
             slots_after[kind] = _slots([value.shape for value in values])
