@@ -82,6 +82,47 @@ py::object numpy_scalar(double value) {
       py::detail::npy_api::get().PyArray_Scalar_(&value, type.ptr(), nullptr));
 }
 
+// Plain Python functions of a few numbers, where pybind11's dispatch would cost several formulas.
+using Numbers = std::array<double, kMaxFormulaArity>;
+
+// The formula that `capsule` holds, or null with Python's error set.
+const densities::Entry* read_numbers(PyObject* capsule, PyObject* const* given, Py_ssize_t count,
+                                     bool only_parameters, Numbers& numbers) {
+  const auto* entry = static_cast<const densities::Entry*>(PyCapsule_GetPointer(capsule, nullptr));
+  const Py_ssize_t expected = only_parameters ? std::ssize(entry->parameters) : entry->formula.arity;
+  if (count != expected) {
+    PyErr_Format(PyExc_TypeError, "%s: expected %zd numbers, got %zd", entry->formula.name,
+                 expected, count);
+    return nullptr;
+  }
+  for (Py_ssize_t i = 0; i < count; ++i) {
+    numbers[i] = PyFloat_AsDouble(given[i]);
+    if (numbers[i] == -1 && PyErr_Occurred() != nullptr) return nullptr;
+  }
+  return entry;
+}
+
+PyObject* value_at(PyObject* capsule, PyObject* const* given, Py_ssize_t count) {
+  Numbers numbers{};
+  const densities::Entry* entry = read_numbers(capsule, given, count, false, numbers);
+  if (entry == nullptr) return nullptr;
+  std::array<Strided, kMaxFormulaArity> arguments{};
+  for (Py_ssize_t i = 0; i < count; ++i) arguments[i] = {&numbers[i], 0};
+  double result = 0;
+  entry->formula.value(arguments.data(), &result, 1);
+  return numpy_scalar(result).release().ptr();
+}
+
+PyObject* accepts(PyObject* capsule, PyObject* const* given, Py_ssize_t count) {
+  Numbers numbers{};
+  const densities::Entry* entry = read_numbers(capsule, given, count, true, numbers);
+  if (entry == nullptr) return nullptr;
+  for (Py_ssize_t i = 0; i < count; ++i) {
+    if (!entry->parameters[i].contains(numbers[i])) Py_RETURN_FALSE;
+  }
+  Py_RETURN_TRUE;
+}
+
 struct BoundFormula {
   const densities::Entry* entry;
   std::optional<Recording> recording;
@@ -117,6 +158,16 @@ struct BoundFormula {
     return results;
   }
 
+  template <auto kFunction>
+  py::object on_numbers() const {
+    static PyMethodDef method{
+        "on_numbers", reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(kFunction)),
+        METH_FASTCALL, nullptr};
+    PyObject* function = PyCFunction_New(&method, py::capsule(entry).ptr());
+    if (function == nullptr) throw py::error_already_set();
+    return py::reinterpret_steal<py::object>(function);
+  }
+
   py::object steps() const {
     if (!recording) return py::none();
     py::list steps;
@@ -133,8 +184,6 @@ struct BoundFormula {
   py::object find_invalid(std::size_t position, const py::object& given) const {
     if (position >= entry->parameters.size()) throw py::index_error("no such parameter");
     const densities::Domain& domain = entry->parameters[position];
-    if (PyFloat_Check(given.ptr()) && domain.contains(PyFloat_AS_DOUBLE(given.ptr())))
-      return py::none();
     const DoubleArray values(given);
     const double* data = values.data();
     for (py::ssize_t i = 0, count = values.size(); i < count; ++i) {
@@ -152,6 +201,10 @@ const Binding kFormulasBinding([](py::module_& module) {
       .def_property_readonly("arity",
                              [](const BoundFormula& self) { return self.entry->formula.arity; })
       .def("__call__", &BoundFormula::value)
+      .def_property_readonly("at", &BoundFormula::on_numbers<value_at>,
+                             "The formula as a function of single numbers.")
+      .def_property_readonly("accepts", &BoundFormula::on_numbers<accepts>,
+                             "A function: whether single numbers are valid parameters.")
       .def("partials", &BoundFormula::partials, "The derivative in each argument.")
       .def("find_invalid", &BoundFormula::find_invalid)
       .def_property_readonly("steps", &BoundFormula::steps,

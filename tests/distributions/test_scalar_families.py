@@ -9,7 +9,7 @@ from scipy import special, stats
 import logjoint as lj
 from distributions.scalar_cases import CASES
 from logjoint import _core
-from logjoint.distributions.bulk import COMPILED_FROM
+from logjoint.distributions.compiled import COMPILED_FROM
 from logjoint.graph import build as g
 from logjoint.graph.evaluate import evaluate
 from logjoint.graph.tracing import symbol

@@ -164,6 +164,11 @@ def test_paths_are_not_lost_to_underflow(count, chains, spread, moves):
         )
 
 
+def test_single_categories_are_drawn_as_an_array_of_them_is():
+    distribution, rng = lj.Categorical(probs=[0.2, 0.0, 0.5, 0.3, 0.0]), np.random.default_rng(3)
+    assert [distribution.sample(rng) for _ in range(200)] == list(distribution.sample(3, 200))
+
+
 def test_ordered_draws():
     assert lj.Ordered(lj.Uniform(0, 1)).sample(1, (4000, 3)).mean(0) == pytest.approx(
         [0.25, 0.5, 0.75], abs=0.02

@@ -45,6 +45,13 @@ def test_density(case):
     assert np.all(distribution.support.contains(np.array(case.values)))
 
 
+def test_single_values_follow_the_parameters_though_they_share_a_program(case):
+    for factor in (1.0, 1.01):
+        arguments = [np.multiply(argument, factor) for argument in case.arguments]
+        got = [case.make(*arguments).logpdf(x) for x in case.values]
+        assert got == pytest.approx(truths(case, arguments), rel=1e-11)
+
+
 def test_density_of_traced_values_and_parameters(case):
     inputs, distribution = traced(case)
     x = g.placeholder(np.shape(case.values))

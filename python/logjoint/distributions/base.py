@@ -17,26 +17,35 @@ from logjoint.graph.node import Node, Shape
 from logjoint.graph.tracing import Traced, as_node, as_operand, functions
 
 _MOST_REJECTIONS = 64
+_NUMBER = (float, int, np.integer)
 
 
 def as_parameter(value: Any) -> Any:
     """A float, or an array or traced value that later assignments do not change."""
-    if isinstance(value, (float, int)):
+    if isinstance(value, _NUMBER):
         return float(value)
     if value is None:
         raise ModelError("expected a number or an array as a parameter, got None")
-    value = as_operand(value)
-    if isinstance(value, Traced):
-        return value
+    if type(value) is not np.ndarray or value.dtype.kind != "f":
+        value = as_operand(value)
+        if isinstance(value, Traced):
+            return value
     return float(value) if value.ndim == 0 else value.copy() if value.flags.writeable else value
 
 
+def as_generator(rng: Any) -> Any:
+    """`np.random.default_rng`, without its cost for what is a generator already."""
+    return rng if type(rng) is np.random.Generator else np.random.default_rng(rng)
+
+
 def shape_of(value: Any) -> Shape:
-    return () if type(value) is float else np.shape(value)
+    if type(value) is float:
+        return ()
+    return value.shape if type(value) is np.ndarray else np.shape(value)
 
 
 def as_shape(shape: Any) -> Shape:
-    return (int(shape),) if isinstance(shape, int | np.integer) else tuple(shape)
+    return (int(shape),) if isinstance(shape, (int, np.integer)) else tuple(shape)
 
 
 def one_of(owner: str, **alternatives: Any) -> tuple[str, Any]:
@@ -78,15 +87,16 @@ class Distribution:
             name: value
             for name, value in vars(self).items()
             if not name.startswith("_")
-            and isinstance(value, Number | np.ndarray | Traced | Distribution)
+            and isinstance(value, (float, np.ndarray, Traced, Distribution, Number))
         }
 
     @cached_property
     def batch_shape(self) -> Shape:
         shapes = {}
         for name, value in self.parameters.items():
-            shape = value.batch_shape if isinstance(value, Distribution) else shape_of(value)
-            shapes[name] = shape[: len(shape) - self.event_ndims.get(name, 0)]
+            if type(value) is not float:
+                shape = value.batch_shape if isinstance(value, Distribution) else shape_of(value)
+                shapes[name] = shape[: len(shape) - self.event_ndims.get(name, 0)]
         return self._broadcast(shapes)
 
     @cached_property
@@ -218,6 +228,9 @@ class Distribution:
         return f"{type(self).__name__}({', '.join(spelt)})"
 
     def _broadcast(self, shapes: Mapping[str, Shape]) -> Shape:
+        if len(shapes) == 1:
+            (shape,) = shapes.values()
+            return shape
         distinct = set(shapes.values()) - {()}
         if len(distinct) < 2:
             return distinct.pop() if distinct else ()

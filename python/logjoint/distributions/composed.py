@@ -9,19 +9,17 @@ from typing import Any
 
 import numpy as np
 
-from logjoint.distributions.base import Distribution, shape_of
+from logjoint.distributions.compiled import compiled_logpdf
+from logjoint.distributions.base import Distribution, as_generator, shape_of
 from logjoint.distributions.noise import Noise, TracedNoise
 from logjoint.distributions.supports import Support, choose
 from logjoint.errors import ModelError
 from logjoint.graph import build as g
-from logjoint.graph.compile import compile_batched
 from logjoint.graph.node import Node, Shape
 from logjoint.graph.tracing import Traced, as_node, as_operand, functions
 
 # Below this, a difference of log gamma functions is right to about 1e-10.
 LARGE = 1e5
-_WORTH_COMPILING = 1_000_000  # elements
-_LONGEST_SHORT_VECTOR = 16
 
 
 class Composed(Distribution):
@@ -29,20 +27,20 @@ class Composed(Distribution):
 
     _logpdf: Callable[[Any], Any]
     _draw: Callable[[Noise], Any]
+    _is_checked = False
 
     @property
     def can_sample(self) -> bool:
-        nested = [each for each in self.parameters.values() if isinstance(each, Distribution)]
-        return all(each.can_sample for each in nested)
+        return all(x.can_sample for x in self.parameters.values() if isinstance(x, Distribution))
 
     def logpdf(self, x: Any) -> Any:
         x = as_operand(x)
         if not isinstance(x, Traced):
             x = x.astype(float, copy=False)
         self._check_event(x.shape)
+        if not isinstance(x, Traced) and (compiled := compiled_logpdf(self, x)) is not None:
+            return compiled
         with np.errstate(all="ignore"):
-            if not isinstance(x, Traced) and x.size >= _WORTH_COMPILING and self._is_one_formula():
-                return self._compiled_logpdf(x)
             return _plain(self._logpdf(x))
 
     def sample(self, rng: Any, shape: Any = None) -> Any:
@@ -68,32 +66,21 @@ class Composed(Distribution):
             for name, value in vars(self).items()
             if not isinstance(getattr(type(self), name, None), cached_property)
         }
-        vars(result).update(kept | changed)
+        vars(result).update(kept | changed, _is_checked=False)
         return result
 
-    def _is_one_formula(self) -> bool:
-        """Whether this is a single distribution of short vectors, with known parameters."""
-        is_known = all(isinstance(each, float | np.ndarray) for each in self.parameters.values())
-        is_short = len(self.event_shape) == 1 and self.event_shape[0] <= _LONGEST_SHORT_VECTOR
-        return is_known and is_short and not self.batch_shape
-
-    def _compiled_logpdf(self, x: Any) -> Any:
-        """NumPy is slow along a short last axis; compiled, the lanes run across the values."""
-        row, rows = g.placeholder(self.event_shape), x.reshape(-1, *self.event_shape)
-        (result,) = compile_batched([row], [as_node(self._logpdf(Traced(row)))], [row])(rows)
-        if (unsure := np.isnan(result)).any():
-            result[unsure] = self._logpdf(rows[unsure])
-        return result.reshape(x.shape[:-1])
-
     def _checked_draw(self, draw: Callable[[Noise], Any], rng: Any, shape: Shape) -> Any:
-        if has_traced_parameters(self):
-            raise self._unknown_parameters()
-        self.check_parameters()
+        if not self._is_checked:
+            if has_traced_parameters(self):
+                raise self._unknown_parameters()
+            self.check_parameters()
+            self._is_checked = True
         with np.errstate(all="ignore"):
-            draws = np.asarray(draw(Noise(np.random.default_rng(rng), shape)))
-        if np.isnan(draws).any():
+            draws = np.asarray(draw(Noise(as_generator(rng), shape)))
+        largest = np.abs(draws).max(initial=0) if draws.ndim else abs(draws.item())
+        if largest != largest:
             raise ModelError(f"{self!r} has no probability to draw from")
-        if self.is_discrete and (np.abs(draws) < 2.0**63).all():
+        if self.is_discrete and largest < 2.0**63:
             draws = draws.astype(np.int64, copy=False)
         return draws if draws.ndim else draws.item()
 
@@ -117,7 +104,7 @@ class Composed(Distribution):
             return
         with np.errstate(all="ignore"):
             passed = np.asarray(holds(np.asarray(value)))
-        if not passed.all():
+        if not (passed.all() if passed.ndim else passed):
             position = np.argwhere(~passed)[0].tolist()
             got = np.array2string(np.asarray(value)[*position], threshold=12, separator=", ")
             raise self._error(f"expected {name}{position or ''} to be {expected}, got {got}")
@@ -199,8 +186,10 @@ def draw_with(noise: Noise, sampler: Callable[..., Any], *arrays: tuple[Any, Sha
 
 def _changes_nothing(holds: Any, log_density: Any) -> bool:
     """Whether a condition is known to hold everywhere, and adds no axis to the result."""
-    if isinstance(holds, Traced | bool):
+    if isinstance(holds, (Traced, bool)):
         return holds is True
+    if not holds.shape:
+        return bool(holds)
     shape = shape_of(log_density)
     return bool(holds.all()) and (
         holds.shape in ((), shape) or np.broadcast_shapes(holds.shape, shape) == shape

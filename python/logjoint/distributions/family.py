@@ -1,26 +1,34 @@
 """The scalar families whose densities are formulas of the C++ core."""
 
 from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 import numpy as np
 
 from logjoint import _core
-from logjoint.distributions.base import Distribution, as_parameter
-from logjoint.distributions.bulk import evaluate_formula
+from logjoint.distributions.base import Distribution, as_generator, as_parameter, shape_of
+from logjoint.distributions.compiled import evaluate_formula
 from logjoint.distributions.noise import Noise, TracedNoise
-from logjoint.distributions.supports import Bounded, Integers, Interval
+from logjoint.distributions.supports import Bounded, Integers, Interval, Real
 from logjoint.errors import ModelError
 from logjoint.graph import build as g
 from logjoint.graph.node import Node, Shape
 from logjoint.graph.ops.formula import find_formula
 from logjoint.graph.tracing import Traced, as_node, as_operand, functions
 
-_NUMBER = (float, int)
+_NUMBER = (float, int, np.integer)
 POSITIVE = Interval(0.0, None)
 COUNTS = Integers(0.0, None)
 # Rejection goes on while a round accepts this share; inversion costs about a hundred draws.
 _WORTHWHILE_ACCEPTANCE = 0.02
+
+
+@cache
+def _on_numbers(family: str) -> tuple[Callable[..., Any], Callable[..., bool]]:
+    """A family's log density and its test of parameters, for single numbers."""
+    formula = find_formula(family + ".logpdf")
+    return formula.at, formula.accepts
 
 
 class Family(Distribution):
@@ -29,26 +37,28 @@ class Family(Distribution):
 
     formula: str
     _draw: Callable[..., Any]
+    support: Any = Real()
+    batch_shape: Shape = ()
+    is_discrete = False
     _checked = False
+    _traced = False
 
     def __init__(self, **parameters: Any) -> None:
-        shapes = {}
-        self._traced = False
+        shapes = None
         for name, value in parameters.items():
             if type(value) is not float:
-                value = parameters[name] = (
-                    float(value) if type(value) is int else as_parameter(value)
-                )
+                value = parameters[name] = as_parameter(value)
                 if type(value) is not float:
-                    shapes[name] = getattr(value, "shape", ())
+                    shapes = {name: value.shape} if shapes is None else shapes | {name: value.shape}
                     self._traced |= type(value) is Traced
-        self.__dict__.update(parameters)
+            setattr(self, name, value)
         self.parameters = parameters
-        self.batch_shape = self._broadcast(shapes) if shapes else ()
+        if shapes:
+            self.batch_shape = self._broadcast(shapes)
 
     def logpdf(self, x: Any) -> Any:
-        if isinstance(x, _NUMBER) and not self._traced:
-            return find_formula(self.formula + ".logpdf")(x, *self.parameters.values())
+        if isinstance(x, _NUMBER) and not self.batch_shape and not self._traced:
+            return _on_numbers(self.formula)[0](x, *self.parameters.values())
         return self._evaluate(".logpdf", x)
 
     def logcdf(self, x: Any) -> Any:
@@ -79,11 +89,12 @@ class Family(Distribution):
             self.logpdf(x) - functions.formula("truncation.log_divisor", mass), exact
         )
 
+    @np.errstate(all="ignore")
     def sample(self, rng: Any, shape: Any = None) -> Any:
         self._check_concrete()
-        noise = Noise(np.random.default_rng(rng), self.value_shape(shape))
-        with np.errstate(all="ignore"):
-            return self._typed(self._draw(noise, *self.parameters.values()))
+        shape = self.batch_shape if shape is None or shape is self.batch_shape else self.value_shape(shape)
+        noise = Noise(as_generator(rng), shape)
+        return self._typed(self._draw(noise, *self.parameters.values()))
 
     def sample_between(self, rng: Any, lower: Any, upper: Any, shape: Any = None) -> Any:
         self._check_concrete()
@@ -104,6 +115,13 @@ class Family(Distribution):
         return as_node(TracedNoise(stream, shape).draw(self._draw_between, *arguments))
 
     def check_parameters(self) -> None:
+        is_array = self.batch_shape or self._traced
+        if is_array or not _on_numbers(self.formula)[1](*self.parameters.values()):
+            self._check_each()
+        self._check_together()
+        self._checked = True
+
+    def _check_each(self) -> None:
         formula = find_formula(self.formula + ".logpdf")
         for position, (name, value) in enumerate(self.parameters.items()):
             if type(value) is not Traced and (fault := formula.find_invalid(position, value)):
@@ -114,8 +132,6 @@ class Family(Distribution):
                 raise ModelError(
                     f"{type(self).__name__}: expected {name} to be {expected}, got {got}"
                 )
-        self._check_together()
-        self._checked = True
 
     def _check_together(self) -> None:
         """Raise a ModelError if parameters that are each valid do not fit one another."""
@@ -123,6 +139,7 @@ class Family(Distribution):
     def map_parameters(self, change: Any) -> Any:
         result = super().map_parameters(change)
         result._checked = False
+        result.batch_shape = self._broadcast({k: shape_of(x) for k, x in result.parameters.items()})
         result._traced = any(type(value) is Traced for value in result.parameters.values())
         return result
 
@@ -150,7 +167,7 @@ class Family(Distribution):
     def _typed(self, draws: Any) -> Any:
         """Whole numbers as integers, so that they index, unless they are too large for that."""
         if not self.is_discrete:
-            return draws if isinstance(draws, np.ndarray) and draws.ndim else float(draws)
+            return float(draws) if isinstance(draws, float) or not draws.ndim else draws
         if not isinstance(draws, np.ndarray) or not draws.ndim:
             return int(draws) if abs(draws) < 2.0**63 else float(draws)
         fits = draws.dtype.kind != "f" or (np.abs(draws) < 2.0**63).all()
@@ -180,6 +197,8 @@ class Family(Distribution):
 class CountFamily(Family):
     """A family with a second spelling of its terms, chosen where the data has large counts."""
 
+    is_discrete = True
+
     def logpdf(self, x: Any) -> Any:
         if not isinstance(x, _NUMBER):
             x = as_operand(x)
@@ -193,7 +212,7 @@ class CountFamily(Family):
 
 
 def _has_large_counts(counts: Any) -> bool:
-    if isinstance(counts, Traced):
+    if type(counts) is Traced:
         return counts.node.is_constant and _has_large_counts(counts.node.value)
     largest = counts.max(initial=0) if isinstance(counts, np.ndarray) else counts
     return bool(largest >= _core.LARGE)
@@ -219,6 +238,6 @@ class BetweenEnds(Family):
 
 def _is_idle(bound: Any, end: Any, direction: int) -> bool:
     """Whether a bound is one known number at or beyond that end of the support."""
-    if not isinstance(bound, float | int):
+    if not isinstance(bound, _NUMBER):
         return False
     return direction * bound >= (direction * end if isinstance(end, float) else np.inf)

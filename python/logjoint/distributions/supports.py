@@ -15,6 +15,9 @@ from logjoint.graph.tracing import Traced, as_node, as_operand, symbol
 # How far a sum may be from 1, or a matrix from symmetry. Single-precision data passes.
 TOLERANCE = 1e-6
 
+# Up to this length, a list is quicker than NumPy's reductions.
+SHORT_VECTOR = 100
+
 _IDENTITY = Transform("identity")
 # A loop tests the same probabilities at every site. A test holds the node that it is of, so that
 # node's id is not reused while the entry lasts.
@@ -57,11 +60,11 @@ class Bounded(Support):
         self.upper = upper
 
     def _within(self, x: Any) -> Any:
-        inside = abs(x) < inf
-        if self.lower is not None and not isinstance(self.lower, Traced):
-            inside = inside & (x >= self.lower)
-        if self.upper is not None and not isinstance(self.upper, Traced):
-            inside = inside & (x <= self.upper)
+        inside, lower, upper = abs(x) < inf, self.lower, self.upper
+        if lower is not None and type(lower) is not Traced:
+            inside = inside & (x >= lower)
+        if upper is not None and type(upper) is not Traced:
+            inside = inside & (x <= upper)
         return inside
 
     def _describe(self, what: str) -> str:
@@ -81,7 +84,8 @@ class Bounded(Support):
 class Interval(Bounded):
     """Real numbers between two bounds."""
 
-    __slots__ = ()
+    __slots__ = ("_transform",)
+    _transform: Transform
 
     def contains(self, x: Any) -> Any:
         return self._within(x if isinstance(x, float) else as_operand(x))
@@ -91,8 +95,11 @@ class Interval(Bounded):
 
     @property
     def transform(self) -> Transform:
-        if self.lower is None and self.upper is None:
-            return _IDENTITY
+        if not hasattr(self, "_transform"):
+            self._transform = self._chosen_transform()
+        return self._transform
+
+    def _chosen_transform(self) -> Transform:
         lower, upper = _unless(self.lower, -inf), _unless(self.upper, inf)
         if _partly_infinite(lower) or _partly_infinite(upper):
             return Transform(
@@ -129,8 +136,10 @@ class Integers(Bounded):
     is_discrete = True
 
     def contains(self, x: Any) -> Any:
-        x = x if isinstance(x, float | int) else as_operand(x)
-        return self._within(x) & (isinstance(x, int) or x == np.floor(x))
+        if type(x) is int or type(x) is float:
+            return self._within(x) & (x % 1 == 0)
+        x = as_operand(x)
+        return self._within(x) & (x == np.floor(x))
 
     def describe(self) -> str:
         return self._describe("a whole number")
@@ -163,6 +172,9 @@ class Simplex(Support):
 
     def contains(self, x: Any) -> Any:
         x = as_operand(x)
+        if type(x) is np.ndarray and x.ndim == 1 and 0 < len(x) <= SHORT_VECTOR:
+            listed = x.tolist()
+            return np.bool_(min(listed) >= 0 and abs(sum(listed) - 1) <= TOLERANCE)
         if isinstance(x, Traced) and (tested := _SIMPLEX_TESTS.get(id(x.node))):
             return symbol(tested, bool)
         holds = abs(choose(x < 0, inf, x).sum(axis=-1) - 1) <= TOLERANCE

@@ -18,6 +18,7 @@ from logjoint.graph.node import Node, Shape
 from logjoint.graph.tracing import Traced, as_node, functions, symbol
 
 _SYMBOLIC = (Traced, Node)
+_SINGLE = (float, type(None))
 # Running sums this short are spelt out, which is quicker than calling a routine.
 _SHORT_SEGMENT = 4
 
@@ -88,6 +89,8 @@ class Transform:
 
     def _columns(self, shape: Shape) -> list[Any]:
         """Each bound as one number, or as one for every value in `shape`."""
+        if type(self.lower) in _SINGLE and type(self.upper) in _SINGLE:
+            return [self.lower, self.upper]
         values = shape[: len(shape) - self.event_rank]
         return [
             np.broadcast_to(bound, values) if getattr(bound, "ndim", 0) else bound

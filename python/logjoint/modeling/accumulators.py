@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from logjoint.modeling.site import Role, Site
+from logjoint.modeling.site import DETERMINISTIC, LATENT, Site
 from logjoint.values import (
     ArrayLikeBlock,
     DynamicLink,
@@ -82,8 +82,8 @@ class RawValueAccumulator(_Tree):
         self.include_deterministic = include_deterministic
 
     def accumulate(self, value: ValueTree, site: Site) -> ValueTree:
-        if site.role is Role.LATENT or (
-            self.include_deterministic and site.role is Role.DETERMINISTIC
+        if site.role is LATENT or (
+            self.include_deterministic and site.role is DETERMINISTIC
         ):
             value.put(site.address, site.value)
         return value
@@ -95,7 +95,7 @@ class VectorValueAccumulator(_Tree):
     name = "vector_values"
 
     def accumulate(self, value: ValueTree, site: Site) -> ValueTree:
-        if site.role is Role.LATENT:
+        if site.role is LATENT:
             whole, transform = (
                 (site.linked(), _LINKED) if site.is_linked else (site.value, _UNLINKED)
             )

@@ -7,6 +7,8 @@ import numpy as np
 from logjoint.errors import ModelError
 from logjoint.modeling.site import DataError, Role, Site
 
+_NUMPY_NUMBERS = (np.float64, np.int64)
+
 
 def check_parameters(site: Site) -> None:
     """DataError if a concrete parameter of the site's distribution is invalid."""
@@ -19,7 +21,7 @@ def check_parameters(site: Site) -> None:
 def check_value(site: Site, value: Any, kind: type[ModelError] = DataError) -> None:
     """An error if a concrete value is NaN or outside the part of the support that is concrete."""
     support = site.distribution.support
-    inside = support.contains(float(value) if type(value) is np.float64 else value)
+    inside = support.contains(value.item() if type(value) in _NUMPY_NUMBERS else value)
     if inside is True or (inside.all() if getattr(inside, "ndim", 0) else inside):
         return
     position = tuple(np.argwhere(~np.asarray(inside))[0].tolist())

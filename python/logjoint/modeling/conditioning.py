@@ -98,7 +98,8 @@ class Conditioning:
                 got = f"shape {np.shape(value)}" if _is_numbers(value) else repr(value)
                 raise ModelError(f"it is {verb} on {got}, expected numbers of shape {shape}")
             if present is None:
-                values, roles = np.broadcast_to(value, roles.shape), np.full_like(roles, code)
+                values = np.broadcast_to(value, roles.shape) if roles.shape else np.asarray(value)
+                roles = np.full(roles.shape, code, np.int8)
             else:
                 values, roles = np.where(present, value, values), np.where(present, code, roles)
         return Given(values, roles)

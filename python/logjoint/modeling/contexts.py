@@ -9,7 +9,7 @@ import numpy as np
 
 from logjoint.errors import ModelError
 from logjoint.modeling.checks import check_parameters, check_value
-from logjoint.modeling.site import Origin, Site
+from logjoint.modeling.site import DRAWN, Site
 from logjoint.values import PartialArray, Spelling, TransformedValue, ValueTree, VarName
 from logjoint.values.transformed import Stateless
 from logjoint.values.varname import suggestion
@@ -37,7 +37,7 @@ class InitFromPrior(Stateless):
                 f"{type(distribution).__name__} cannot be drawn from. Give the site a value or a "
                 "proper prior, or use InitFromUniform"
             )
-        site.origin = Origin.DRAWN
+        site.origin = DRAWN
         try:
             return as_site_value(site, distribution.sample(rng, site.shape))
         except ModelError as error:
@@ -57,7 +57,7 @@ class InitFromUniform:
         if transform is None:
             return InitFromPrior().value(rng, site)
         check_parameters(site)
-        site.origin = Origin.DRAWN
+        site.origin = DRAWN
         site.linked_value = rng.uniform(self.low, self.high, transform.linked_shape(site.shape))
         return transform.forward(site.linked_value, site.shape)[0]
 
@@ -76,14 +76,17 @@ class InitFromParams:
 
     def tree(self, spelling: Spelling) -> ValueTree:
         """The values, with string addresses read as the model spells them."""
-        if isinstance(self.values, ValueTree):
-            return self.values
-        if spelling not in self._trees:
-            self._trees[spelling] = ValueTree(self.values, spelling)
-        return self._trees[spelling]
+        tree = self._trees.get(spelling)
+        if tree is None:
+            is_tree = isinstance(self.values, ValueTree)
+            tree = self._trees[spelling] = self.values if is_tree else ValueTree(self.values, spelling)
+        return tree
 
     def value(self, rng: np.random.Generator, site: Site) -> Any:
         tree = self.tree(site.address.spelling)
+        if not site.shape and (number := tree.number(site.address)) is not None:
+            check_value(site, number, ModelError)
+            return as_site_value(site, number)
         vector = _vector_value(tree, site) if tree.holds_objects(site.address) else None
         if vector is not None:
             value, present = _from_vector(site, vector), None
@@ -130,22 +133,21 @@ def checked_numbers(site: Site, value: Any) -> Any:
 
 def as_site_value(site: Site, value: Any) -> Any:
     """Integers for a discrete site, so that they index, and floats for any other."""
-    if (
-        not site.shape
-        and type(value) is int
-        and site.distribution.is_discrete
-        and abs(value) < 2**62
-    ):
-        return np.int64(value)
-    if site.distribution.is_discrete and np.all(np.abs(value) < 2**62):
+    if not site.distribution.is_discrete:
+        return np.array(value, dtype=np.float64) if site.shape else np.float64(value)
+    if not site.shape and -(2**62) < value < 2**62 and value == (number := int(value)):
+        return np.int64(number)
+    if site.shape and np.all(np.abs(value) < 2**62):
         whole = np.array(value, dtype=np.int64)
         if np.all(whole == value):
-            return whole[()]
+            return whole
     return np.array(value, dtype=np.float64) if site.shape else np.float64(value)
 
 
 def _vector_value(tree: ValueTree, site: Site) -> TransformedValue | None:
     found = [tree.get(address) for address, _ in site.units()]
+    if len(found) == 1:
+        return found[0] if isinstance(found[0], TransformedValue) else None
     vectors = [value for value in found if isinstance(value, TransformedValue)]
     if not vectors or len(vectors) < len(found):
         return None

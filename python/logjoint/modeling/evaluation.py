@@ -21,7 +21,7 @@ from logjoint.modeling.contexts import InitContext, InitFromParams, LinkSome
 from logjoint.modeling.language import scan
 from logjoint.modeling.models import Model, ModelFunction, as_model
 from logjoint.modeling.run import Run, Step
-from logjoint.modeling.site import DataError, Origin, Role, Site
+from logjoint.modeling.site import DRAWN, FIXED, LATENT, OBSERVED, DataError, Site
 from logjoint.modeling.symbolic import trace_model
 from logjoint.values import ValueTree, VarName
 from logjoint.values.varname import suggestion
@@ -64,7 +64,7 @@ class ConcreteRun(Run):
         """
         if self._traces():
             return
-        if site.role is Role.OBSERVED and np.isnan(site.value).any():
+        if site.role is OBSERVED and np.isnan(site.value).any():
             check_value(site, site.value)
 
     def _traces(self) -> bool:
@@ -88,17 +88,18 @@ class _ContextRun(ConcreteRun):
         self.latents: dict[tuple[str, ...], Site] = {}
 
     def visit(self, site: Site) -> None:
-        role, context = site.role, self.context
-        if role is Role.LATENT:
+        role = site.role
+        if role is LATENT:
+            context = self.context
             site.value = context.init.value(context.rng, site)
             site.is_linked = context.link.links(site.address) and not site.distribution.is_discrete
             self.latents[site.address.names] = site
-        elif role is Role.FIXED:
+        elif role is FIXED:
             check_parameters(site)
             check_value(site, site.value)
         for accumulator in self.accumulators:
             accumulator.value = accumulator.accumulate(accumulator.value, site)
-        if (role is Role.OBSERVED or site.terms is not None) and site.score == -inf:
+        if (role is OBSERVED or site.terms is not None) and site.score == -inf:
             self.check_impossible(site)
 
     def check_spelling(self) -> None:
@@ -110,7 +111,7 @@ class _ContextRun(ConcreteRun):
                     near = suggestion(top, (site.address for site in self.latents.values()))
                     raise ModelError(f"'{top}' is to be linked, but is not a latent site{near}")
         if isinstance(init, InitFromParams) and init.fallback is not None:
-            drawn = [site.address for site in self.latents.values() if site.origin is Origin.DRAWN]
+            drawn = [site.address for site in self.latents.values() if site.origin is DRAWN]
             for name, _ in init.tree(spelling).variables():
                 if not self.claims.has_variable(name) and (near := suggestion(name, drawn, 0.75)):
                     raise ModelError(f"a value is given for '{name}', which is not a site{near}")

@@ -57,6 +57,10 @@ def as_operand(value: Any, masked: bool = False) -> Any:
     kind = type(value)
     if kind in _READY:
         return value
+    if kind is float:
+        return np.float64(value)
+    if kind is int and -(2**63) <= value < 2**63:
+        return np.int64(value)
     if kind is Traced:
         if value.node.is_constant:
             return value.known()

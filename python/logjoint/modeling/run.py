@@ -19,7 +19,7 @@ from logjoint.modeling.claims import Claims
 from logjoint.modeling.conditioning import Conditioning
 from logjoint.modeling.operands import as_operand, not_a_distribution
 from logjoint.modeling.parts import Given
-from logjoint.modeling.site import Role, Site
+from logjoint.modeling.site import LATENT, OBSERVED, Role, Site
 from logjoint.values import Spelling, VarName, indices
 from logjoint.values.indices import Shape
 from logjoint.values.partial_array import check_size
@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from logjoint.modeling.models import Model
 
 Step = Callable[[Any, Any], Any]
+_NUMBERS = frozenset([np.float64, np.int64])
 
 current_run: ContextVar["Run | None"] = ContextVar("logjoint_current_run", default=None)
 
@@ -88,7 +89,7 @@ class Run:
 
     def qualify(self, address: Any) -> VarName:
         """The full address of what the running code calls `address`."""
-        prefix, spelling = self.scope[:2]
+        prefix, spelling, _, _ = self.scope
         name = VarName.of(address, spelling)
         if not name.names:
             raise ModelError(f"an address starts with a name, got {address!r}")
@@ -100,29 +101,38 @@ class Run:
         """The value of a sampled site."""
         if not isinstance(distribution, Distribution):
             raise not_a_distribution(address, distribution)
-        site = Site(self.qualify(address), Role.LATENT, distribution, (), None, None, line)
+        site = Site(self.qualify(address), LATENT, distribution, (), None, None, line)
+        given, scope = None, self.scope
         try:
             if obs is not None:
-                obs = as_operand(obs, masked=True)
-            if shape is not None:
-                shape = shapes.as_shape(shape)
-            if dims is not None:
-                site.dims = shapes.as_dims(dims)
-                if shape is None and obs is None:
-                    shape = shapes.shape_from_coords(site.dims, self.coords)
-            observed = None if obs is None else getattr(obs, "shape", ())
-            selected = self._selected(site.address)
-            self._settle(site, shapes.site_shape(distribution, selected, shape, observed), selected)
-            given = self._given(site, obs)
+                obs = as_operand(obs, True)
+            is_number = shape is None and dims is None and (obs is None or type(obs) in _NUMBERS)
+            is_number = is_number and not (distribution.batch_shape or distribution.event_shape)
+            if not is_number or not indices.is_single(site.address.index):
+                self._shape(site, obs, shape, dims)
+            if not is_number or scope.conditionings:
+                given = self._given(site, obs)
         except ModelError as error:
             raise site.error(error.problem, type(error)) from None
-        self.claims.claim(site.address, self.scope.loop_shape + site.shape)
+        self.claims.claim(site.address, scope.loop_shape + site.shape)
         if given is not None:
             return _handed_out(self.visit_given(site, given))
         if obs is not None:
-            site.role, site.is_prior, site.value = Role.OBSERVED, False, obs
+            site.role, site.is_prior, site.value = OBSERVED, False, obs
         self.visit(site)
-        return _handed_out(site.value)
+        return site.value if type(site.value) in _NUMBERS else _handed_out(site.value)
+
+    def _shape(self, site: Site, obs: Any, shape: Any, dims: Any) -> None:
+        """Give a sampled site the shape and dims that its arguments agree on."""
+        if shape is not None:
+            shape = shapes.as_shape(shape)
+        if dims is not None:
+            site.dims = shapes.as_dims(dims)
+            if shape is None and obs is None:
+                shape = shapes.shape_from_coords(site.dims, self.coords)
+        observed = None if obs is None else getattr(obs, "shape", ())
+        selected = self._selected(site.address)
+        self._settle(site, shapes.site_shape(site.distribution, selected, shape, observed), selected)
 
     def record(
         self, address: Any, role: Role, value: Any, dims: Any, prior: bool, line: str | None
@@ -189,7 +199,7 @@ class Run:
     def visit_given(self, site: Site, given: Given) -> Any:
         """Visit a site as its cells' roles say, in parts if they differ, and return its value."""
         code = int(given.roles.flat[0]) if given.roles.size else parts.OBSERVED
-        if (given.roles == code).all():
+        if given.roles.size < 2 or (given.roles == code).all():
             site.role, site.is_prior = parts.ROLES[code], code == parts.LATENT
             if code != parts.LATENT:
                 site.value = as_operand(given.values)

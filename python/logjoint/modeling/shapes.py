@@ -11,6 +11,8 @@ from logjoint.values.indices import Shape
 
 def as_shape(shape: Any) -> Shape:
     """A tuple of lengths from one length or several."""
+    if type(shape) is int and shape >= 0:
+        return (shape,)
     lengths = []
     is_several = isinstance(shape, tuple | list) or getattr(shape, "ndim", 0) > 0
     for length in shape if is_several else [shape]:

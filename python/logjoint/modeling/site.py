@@ -32,6 +32,12 @@ class Origin(StrEnum):
     DRAWN = "drawn"
 
 
+# Reading a member from its enumeration takes as long as two calls, at every site.
+LATENT, OBSERVED, FIXED = Role.LATENT, Role.OBSERVED, Role.FIXED
+DETERMINISTIC, FACTOR = Role.DETERMINISTIC, Role.FACTOR
+GIVEN, DRAWN = Origin.GIVEN, Origin.DRAWN
+
+
 class DataError(ModelError):
     """A fault that no values of the parameters could mend."""
 
@@ -47,7 +53,7 @@ class SiteBase:
     @property
     def is_scored(self) -> bool:
         """Whether the site adds to the log joint."""
-        return self.role is not Role.FIXED and self.role is not Role.DETERMINISTIC
+        return self.role is not FIXED and self.role is not DETERMINISTIC
 
     def error(self, problem: str, kind: type[ModelError] = ModelError) -> ModelError:
         """An error that names this site and its line."""
@@ -90,8 +96,8 @@ class Site(SiteBase):
         self.value = value
         self.dims = dims
         self.line = line
-        self.origin = Origin.GIVEN
-        self.is_prior = role is Role.LATENT
+        self.origin = GIVEN
+        self.is_prior = role is LATENT
         self.is_linked = False
         self.linked_value: Any = None
         self.terms: Any = None  # `log_density`, once something has asked for it
@@ -101,7 +107,7 @@ class Site(SiteBase):
     def log_density(self) -> Any:
         """One term for each batch element; 0 for a site that is not scored."""
         if self.terms is None:
-            if self.role is Role.FACTOR:
+            if self.role is FACTOR:
                 self.terms = self.value
             else:
                 self.terms = self.distribution.logpdf(self.value) if self.is_scored else 0.0
@@ -112,7 +118,7 @@ class Site(SiteBase):
         """The sum of a concrete site's terms, -inf where a parameter is invalid."""
         if self.total is None:
             terms = self.log_density
-            total = float(terms if isinstance(terms, float) else np.sum(terms))
+            total = float(terms if isinstance(terms, float) else np.add.reduce(terms, None))
             self.total = total if total == total else -inf
         return self.total
 

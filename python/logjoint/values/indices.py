@@ -12,8 +12,6 @@ from numpy.typing import NDArray
 Index = tuple[Any, ...]
 Shape = tuple[int, ...]
 
-_ONLY_INT = frozenset([int])
-
 
 @dataclass(frozen=True, slots=True)
 class OpenRange:
@@ -99,7 +97,10 @@ def _position(number: Any) -> int:
 
 def is_single(index: Index) -> bool:
     """Whether the index is plain integers, and so names one cell."""
-    return _ONLY_INT.issuperset(map(type, index))
+    for entry in index:  # noqa: SIM110  # A loop takes a third of the time of all().
+        if type(entry) is not int:
+            return False
+    return True
 
 
 def selection_shape(index: Index) -> Shape:

@@ -13,7 +13,8 @@ from logjoint.values.indices import Index, Shape
 
 MAX_CELLS = 2**31
 
-_FLOAT = np.dtype(np.float64)
+_FLOAT, _INT = np.dtype(np.float64), np.dtype(np.int64)
+_DTYPES = {float: _FLOAT, np.float64: _FLOAT, np.int64: _INT}
 _NUMBERS = (float, int, np.number, np.bool_)
 
 
@@ -141,9 +142,12 @@ class PartialArray:
         An index that leaves out axes, and so names no hole itself, gives a PartialArray if there
         are holes or blocks under it.
         """
+        cell = self.cell(index)
+        if cell is not None and not isinstance(cell, (np.ndarray, PartialArray, ArrayLikeBlock)):
+            return cell
         ndim = len(self._shape)
-        if self._is_number_cell(index) and self._mask[index]:
-            return self._data[index]
+        if not index and self.is_numeric and 0 < len(self) == math.prod(self._shape):
+            return self.data.copy()
         index = indices.close_by_extent(index, self.shape + self._data.shape[ndim:])
         head, tail = index[:ndim], index[ndim:]
         if any(end > size for end, size in zip(indices.extent(head), self._shape, strict=False)):
@@ -159,15 +163,14 @@ class PartialArray:
         value = select(self.data, index)
         return value.copy() if isinstance(value, np.ndarray) else value
 
-    def _is_number_cell(self, index: Index) -> bool:
-        """Whether the index names one number, for which there is room."""
-        room = self._data.shape
-        return (
-            len(index) == len(room) == len(self._shape)
-            and indices.is_single(index)
-            and all(map(int.__lt__, index, room))
-            and self._data.dtype.kind != "O"
-        )
+    def cell(self, index: Index) -> Any:
+        """What is stored in the one cell that plain integers name; otherwise None."""
+        if self._mask.ndim != len(index) or not indices.is_single(index):
+            return None
+        try:
+            return self._data[index] if self._mask[index] else None
+        except IndexError:
+            return None
 
     def _read_objects(self, where: Index, present: Any, tail: Index) -> Any:
         cells = self.data[where]
@@ -219,15 +222,21 @@ class PartialArray:
         An array is split over the cells; any other value over several cells becomes a block.
         The last `batch_ndim` axes of an array are not cells.
         """
-        if isinstance(value, float) and self._data.dtype == _FLOAT and self._is_number_cell(index):
-            self._data[index], self._mask[index] = value, True
-            for axis, entry in enumerate(index):
-                if entry >= self._shape[axis]:
-                    self._shape[axis] = entry + 1
-            return
-        if len(index) != len(self._shape) or not indices.is_single(index):
+        data, shape = self._data, self._shape
+        if len(index) != len(shape) or not indices.is_single(index):
             self._write_region(index, value, batch_ndim)
             return
+        if data.dtype is _DTYPES.get(type(value)) and data.ndim == len(shape):
+            try:
+                data[index] = value
+            except IndexError:
+                pass  # There is no room yet.
+            else:
+                self._mask[index] = True
+                for axis, entry in enumerate(index):
+                    if entry >= shape[axis]:
+                        shape[axis] = entry + 1
+                return
         self._accept(value, getattr(value, "shape", ()))
         self._reserve([entry + 1 for entry in index])
         old: Any = None if self.is_numeric else self._data[index]

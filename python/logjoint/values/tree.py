@@ -15,6 +15,7 @@ from logjoint.values.partial_array import ArrayLikeBlock, PartialArray, is_numer
 from logjoint.values.varname import PYTHON, Spelling, VarName, suggestion
 
 Names = tuple[str, ...]
+_PLAIN_NUMBERS = frozenset([float, int, np.float64, np.int64])
 
 
 def in_tree_order(paths: Iterable[Names]) -> list[Names]:
@@ -61,7 +62,7 @@ class ValueTree(MutableMapping[Any, Any]):
 
     def __setitem__(self, address: Any, value: Any) -> None:
         name = VarName.of(address, self.spelling)
-        if isinstance(value, float | int):
+        if isinstance(value, (float, int)):
             self.put(name, value)
         elif isinstance(value, Mapping):
             for inner, leaf in value.items():
@@ -76,7 +77,8 @@ class ValueTree(MutableMapping[Any, Any]):
 
     def put(self, name: VarName, value: Any) -> None:
         """Store a number, an array or an opaque object as it is."""
-        if not name.names or (name.index and name.is_dynamic):
+        names, index = name.names, name.index
+        if not names or (not indices.is_single(index) and name.is_dynamic):
             raise ModelError(f"cannot store a value at '{name}': it needs a name and fixed indices")
         batch_ndim = len(self.batch_shape)
         if batch_ndim and is_numeric(value):
@@ -86,21 +88,19 @@ class ValueTree(MutableMapping[Any, Any]):
                     f"expected leading axes {self.batch_shape}"
                 )
             value = np.moveaxis(value, range(batch_ndim), range(-batch_ndim, 0))
-        if not name.index:
-            self._variables[name.names] = value
-            self._labels[name.names] = name
+        if not index:
+            self._variables[names], self._labels[names] = value, name
             return
-        array = self._variables.get(name.names)
-        if type(array) is not PartialArray:
-            array = self._open(array)
-        if array is None:
-            array = PartialArray(len(name.index))
+        array = stored = self._variables.get(names)
+        if type(array) is not PartialArray and (array := self._open(stored)) is None:
+            array = PartialArray(len(index))
         try:
-            array.write(name.index, value, batch_ndim)
+            array.write(index, value, batch_ndim)
         except ValueError as error:
             raise ModelError(f"cannot set '{name}': {getattr(error, 'problem', error)}") from None
-        self._variables[name.names] = array
-        self._labels.setdefault(name.names, name)
+        if array is not stored:
+            self._variables[names] = array
+            self._labels.setdefault(names, name)
 
     def put_cells(self, label: VarName, data: NDArray[Any], mask: NDArray[np.bool_] | None) -> None:
         """Set a variable from an array, which is taken over, with a key for each cell in `mask`.
@@ -219,11 +219,16 @@ class ValueTree(MutableMapping[Any, Any]):
             label, value = self._labels[names], self._variables[names]
             if type(value) is not PartialArray:
                 yield label.whole, self._batch_first(value)
-            elif not label.index and value.is_numeric and value.mask.all():
+            elif self._is_one_entry(names):
                 yield label, self._batch_first(value.data.copy())
             else:
                 for index, cell in value.items():
                     yield label.with_index(index), self._batch_first(cell)
+
+    def _is_one_entry(self, names: Names) -> bool:
+        """Whether a variable that was set whole, and then cell by cell, is still a full array."""
+        array = self._variables[names]
+        return not self._labels[names].index and array.is_numeric and bool(array.mask.all())
 
     def regions(self) -> Iterator[tuple[VarName, Any]]:
         """The same cells in as few pieces as is easy: numbers that fill an array come as one."""
@@ -276,6 +281,18 @@ class ValueTree(MutableMapping[Any, Any]):
             v.size if type(v) is PartialArray else np.size(v) for v in self._variables.values()
         )
 
+    def number(self, name: VarName) -> Any:
+        """The one number at an address of plain integers, quickly; None for anything else."""
+        stored, index = self._variables.get(name.names), name.index
+        if type(stored) is PartialArray:
+            stored, index = stored.cell(index), ()
+        elif type(stored) is np.ndarray and stored.ndim == len(index) and indices.is_single(index):
+            try:
+                stored, index = stored[index], ()
+            except IndexError:
+                return None
+        return stored if type(stored) in _PLAIN_NUMBERS and not index else None
+
     def cover(self, name: VarName, shape: Shape) -> tuple[Any, NDArray[np.bool_] | None] | None:
         """What there is of a value of this shape: None, or the value and where it is present.
 
@@ -285,6 +302,8 @@ class ValueTree(MutableMapping[Any, Any]):
         stored = self._variables.get(name.names)
         if stored is None:
             return None
+        if not shape and not self.batch_shape and (number := self.number(name)) is not None:
+            return number, None
         try:
             value = self._read(name.names, name.index)
             if type(stored) is not PartialArray or (
@@ -307,7 +326,11 @@ class ValueTree(MutableMapping[Any, Any]):
         return (name for name, _ in self.entries())
 
     def __len__(self) -> int:
-        return sum(1 for _ in self.entries())
+        count = 0
+        for names, value in self._variables.items():
+            is_whole = type(value) is not PartialArray or self._is_one_entry(names)
+            count += 1 if is_whole else len(value)
+        return count
 
     def __bool__(self) -> bool:
         return bool(self._variables)

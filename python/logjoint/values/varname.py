@@ -23,7 +23,6 @@ PYTHON = Spelling()
 
 _NAME = re.compile(r"[^.\[\]]+")
 _DOTTED_NAME = re.compile(r"[^\[\]]+")
-_ONE_CELL = re.compile(r"(\w+)\[([0-9]{1,15})\]")
 _BRACKETS = re.compile(r"\[((?:[^\[\]]|\[[^\[\]]*\])*)\]")
 _ENTRY = re.compile(r"\s*(\[[^\]]*\]|[^,]*)\s*(,|\Z)")
 _MOST_CELLS_SHOWN = 8
@@ -52,7 +51,9 @@ class VarName:
         for part in parts:
             if type(part) is int and part >= 0:
                 index += (part,)
-            elif isinstance(part, str | VarName | tuple):
+            elif type(part) is np.int64 and 0 <= part < 2**53:
+                index += (int(part),)
+            elif isinstance(part, (str, VarName, tuple)):
                 inner = VarName.of(part, spelling)
                 if inner.names and names:
                     cuts += (len(index),)
@@ -76,7 +77,7 @@ class VarName:
             if len(address) == 2 and type(address[1]) is int and type(address[0]) is str:
                 head = _parse(address[0], spelling)
                 if address[1] >= 0:
-                    index = (*head.index, address[1])
+                    index = head.index + address[1:]
                     return VarName.from_fields(head.names, index, head.cuts, spelling)
             return VarName(*address, spelling=spelling)
         if isinstance(address, VarName):
@@ -96,7 +97,8 @@ class VarName:
         """The address of `inner`, which has a name, under this one."""
         depth = len(self.index)
         cuts = (*self.cuts, depth) if self.names else ()
-        cuts += tuple([depth + cut for cut in inner.cuts])
+        if inner.cuts:
+            cuts += tuple([depth + cut for cut in inner.cuts])
         return VarName.from_fields(
             self.names + inner.names, self.index + inner.index, cuts, self.spelling
         )
@@ -187,8 +189,13 @@ def _spell(entry: Any, origin: int) -> str:
 
 @lru_cache(maxsize=4096)
 def _parse(text: str, spelling: Spelling) -> VarName:
-    if (simple := _ONE_CELL.fullmatch(text)) and (cell := int(simple[2]) - spelling.origin) >= 0:
-        return VarName.from_fields((simple[1],), (cell,), (), spelling)
+    name, _, digits = text.removesuffix("]").partition("[")
+    if name.isidentifier():
+        if name == text:
+            return VarName.from_fields((name,), (), (), spelling)
+        is_cell = text[-1] == "]" and len(digits) < 16 and digits.isdecimal()
+        if is_cell and (cell := int(digits) - spelling.origin) >= 0:
+            return VarName.from_fields((name,), (cell,), (), spelling)
     try:
         if "Traced[" in text:
             raise ValueError(_SAMPLED_INDEX)

@@ -15,6 +15,7 @@ class Bernoulli(Family):
     """1 with probability `probs`, or with log odds `logits`, and otherwise 0."""
 
     support = Integers(0.0, 1.0)
+    is_discrete = True
 
     def __init__(self, *, probs: Any = None, logits: Any = None) -> None:
         name, value = one_of("Bernoulli", probs=probs, logits=logits)
@@ -77,6 +78,7 @@ class DiscreteUniform(BetweenEnds):
     """The whole numbers from low to high, both included, all equally likely."""
 
     formula = "discrete_uniform"
+    is_discrete = True
 
     @property
     def support(self) -> Support:

@@ -40,6 +40,7 @@ class Geometric(Family):
     """probs (1 - probs)^x: the failures before the first success."""
 
     formula = "geometric"
+    is_discrete = True
     support = COUNTS
 
     def __init__(self, probs: Any) -> None:

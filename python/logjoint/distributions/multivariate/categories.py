@@ -1,5 +1,7 @@
 """Distributions of one category out of 0, 1, ..., count - 1."""
 
+from bisect import bisect_right
+from itertools import accumulate
 from collections.abc import Callable, Mapping
 from functools import cached_property
 from math import prod
@@ -7,7 +9,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from logjoint.distributions.base import one_of
+from logjoint.distributions.base import as_generator, as_shape, one_of
 from logjoint.distributions.composed import (
     Composed,
     ComposedScalar,
@@ -19,7 +21,7 @@ from logjoint.distributions.composed import (
     unless_invalid,
 )
 from logjoint.distributions.noise import Noise, TracedNoise
-from logjoint.distributions.supports import Integers, OrderedSupport, Simplex, Support
+from logjoint.distributions.supports import SHORT_VECTOR, Integers, OrderedSupport, Simplex, Support
 from logjoint.graph import build as g
 from logjoint.graph.node import Node, Shape
 from logjoint.graph.ops.markov import draw_categories
@@ -27,6 +29,7 @@ from logjoint.graph.tracing import Traced, as_node, functions
 
 
 class _Categories(ComposedScalar):
+    is_discrete = True
     _count: int
     _log_probs: Callable[[], Any]  # of every category, along the last axis
 
@@ -106,6 +109,14 @@ class Categorical(Chances, _Categories):
         if self.probs is None:
             return draw_category(noise, np.exp(self.logits - self.logits.max(-1, keepdims=True)))
         return unless_invalid(Simplex().contains(self.probs), draw_category(noise, self.probs))
+
+    def sample(self, rng: Any, shape: Any = None) -> Any:
+        probs = self.probs
+        is_one = (shape is None or as_shape(shape) == ()) and type(probs) is np.ndarray and probs.ndim == 1
+        if not is_one or len(probs) > SHORT_VECTOR or not Simplex().contains(probs):
+            return super().sample(rng, shape)
+        ends = list(accumulate(probs.tolist()))
+        return bisect_right(ends, as_generator(rng).random() * ends[-1], hi=len(ends) - 1)
 
     def _log_probs(self) -> Any:
         if self.probs is None:

@@ -56,8 +56,9 @@ class Dirichlet(Composed):
         return inside(self.support.contains(x), textbook)
 
     def _draw(self, noise: Noise) -> Any:
-        shares = functions.softmax(log_gamma_draw(noise, self.concentration), -1)
-        return np.maximum(shares, TINY)
+        logs = log_gamma_draw(noise, self.concentration)
+        parts = np.exp(logs - logs.max(axis=-1, keepdims=True))
+        return np.maximum(parts / parts.sum(axis=-1, keepdims=True), TINY)
 
 
 class Multinomial(Chances):
