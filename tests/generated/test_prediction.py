@@ -166,3 +166,27 @@ def test_pointwise_terms_of_vectors_factors_and_missing_data():
     np.testing.assert_allclose(terms["each"], by_row)
     np.testing.assert_allclose(terms["y"], stats.norm.logpdf([np.nan, 2, np.nan], mu[..., None]))
     np.testing.assert_allclose(terms["extra"], -(mu**2))
+
+
+def test_draws_in_a_python_loop_are_independent_and_keep_their_own_parameters():
+    @lj.model
+    def looped():
+        level, count = 0.0, 4
+        for i in range(12):
+            level = lj.sample(("level", i), lj.Normal(0.8 * level, 1))
+            rate = lj.sample(("rate", i), lj.Gamma(i + 1.0, 1.0))
+            lj.sample(("events", i), lj.Poisson(rate=rate))
+            lj.sample(("above", i), lj.Truncated(lj.Exponential(1.0), lower=i))
+            count = lj.sample(("left", i), lj.Binomial(count, probs=0.9))
+
+    fit = lj.prior_predictive(looped(), 8000, rng=1)
+    draws = {name: fit[name][0] for name in ("level", "rate")}
+    steps = np.arange(12)
+    shocks = draws["level"][:, 1:] - 0.8 * draws["level"][:, :-1]
+    counted = (fit["events"][0] - draws["rate"]) / np.sqrt(steps + 1)
+    rates = (draws["rate"] - steps - 1) / np.sqrt(steps + 1)
+    standard = np.hstack([shocks, counted, rates, fit["above"][0] - steps - 1])
+    assert standard.mean(axis=0) == pytest.approx(0, abs=0.05)
+    assert np.cov(standard.T) == pytest.approx(np.eye(47), abs=0.12)
+    assert (np.diff(fit["left"][0]) <= 0).all()
+    assert fit["left"][0].mean(axis=0) == pytest.approx(4 * 0.9 ** (steps + 1), abs=0.05)

@@ -92,7 +92,11 @@ class Family(Distribution):
     @np.errstate(all="ignore")
     def sample(self, rng: Any, shape: Any = None) -> Any:
         self._check_concrete()
-        shape = self.batch_shape if shape is None or shape is self.batch_shape else self.value_shape(shape)
+        shape = (
+            self.batch_shape
+            if shape is None or shape is self.batch_shape
+            else self.value_shape(shape)
+        )
         noise = Noise(as_generator(rng), shape)
         return self._typed(self._draw(noise, *self.parameters.values()))
 
@@ -112,7 +116,7 @@ class Family(Distribution):
 
     def draw_between_node(self, stream: Node, lower: Any, upper: Any, shape: Shape) -> Node:
         arguments = (*self._bounds(lower, upper), *self.parameters.values())
-        return as_node(TracedNoise(stream, shape).draw(self._draw_between, *arguments))
+        return as_node(TracedNoise(stream, shape).draw(_Between(self), *arguments))
 
     def check_parameters(self) -> None:
         is_array = self.batch_shape or self._traced
@@ -192,6 +196,22 @@ class Family(Distribution):
                 draws[waiting] = quantile(np.maximum(rng.random(waiting.size), 2.0**-54), *given)
                 break
         return draws.reshape(shape)
+
+
+class _Between:
+    """A family's draws within bounds. It is given the parameters, so all of a family are equal."""
+
+    def __init__(self, family: Family) -> None:
+        self._kind, self._draw = (type(family), family.formula), family._draw_between
+
+    def __call__(self, *arguments: Any) -> Any:
+        return self._draw(*arguments)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Between) and self._kind == other._kind
+
+    def __hash__(self) -> int:
+        return hash(self._kind)
 
 
 class CountFamily(Family):

@@ -118,5 +118,7 @@ def stored_address(variable: Assembled) -> VarName:
 
 def positions(site: SiteGraph, shape: tuple[int, ...]) -> NDArray[np.intp]:
     """Where each of a site's elements lies in its whole variable, which has this shape."""
+    if not site.shape and shape:
+        return np.asarray(np.ravel_multi_index(site.address.index, shape))
     cells = indices.mesh(indices.spanning(site.address.index, site.shape))
     return np.asarray(np.ravel_multi_index(cells, shape) if shape else 0, dtype=np.intp)

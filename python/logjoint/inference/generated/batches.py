@@ -12,6 +12,7 @@ from logjoint.graph import build as g
 from logjoint.graph.compile import compile_batched
 from logjoint.graph.node import Node, topological
 from logjoint.inference.generated.assembly import stored
+from logjoint.inference.generated.draws import join_draws
 from logjoint.inference.generated.memory import check_room
 from logjoint.modeling.definitions import resolve
 from logjoint.modeling.variables import Variable as Assembled
@@ -45,7 +46,7 @@ class BatchedVariables:
                 number
             )
         stacked = [g.stack([variables[n].value for n in group]) for group in self.groups.values()]
-        outputs = resolve(stacked, definitions)
+        outputs = join_draws(resolve(stacked, definitions))
         nodes = [node for node in topological(outputs) if not node.is_constant]
         self.is_random = any(node.op == "stream" for node in nodes)
         width = sum(node.size for node in (*inputs, *outputs))

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from logjoint.errors import ModelError
+from logjoint.graph.collector import collector_paused
 from logjoint.graph.compile import compile_function
 from logjoint.graph.node import Node
 from logjoint.inference.generated import assembly
@@ -33,6 +34,7 @@ class Completion:
     `lp`, that function of `x` becomes the statistic of the same name.
     """
 
+    @collector_paused()
     def __init__(
         self,
         graph: ModelGraph,

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from logjoint.graph import build as g
 from logjoint.graph.node import Node
+from logjoint.graph.tracing.cells import pick
 from logjoint.inference.generated import assembly
 from logjoint.inference.generated.batches import BatchedVariables, Results
 from logjoint.modeling.site import Role
@@ -56,24 +57,24 @@ class FittedLatents:
             else assembly.positions(site, shape)
             for site in sites
         }
-        needed = np.zeros(shape, dtype=bool)
+        needed, has_fresh = np.zeros(shape, dtype=bool), fresh.any()
         for site, cells in places.items():
             needed.flat[cells] = True
-            if (flags := fresh.reshape(-1)[cells]).any():
+            if has_fresh and (flags := fresh.reshape(-1)[cells]).any():
                 self.fresh[site] = np.asarray(flags)
         needed &= ~fresh
         if variable.value.size == 0:
             self.values |= {site: g.zeros(site.shape) for site in sites}
         if not needed.any():
             return
-        source = self._source(variable, sites[0], needed, whole=not fresh.any())
+        source = self._source(variable, sites[0], needed, whole=not has_fresh)
         node = g.placeholder(source.shape, source.name)
         self._inputs[node] = source.draws
         moved = np.zeros(shape, dtype=np.intp)
         box = tuple(map(slice, np.minimum(shape, source.shape)))
         moved[box] = np.arange(node.size).reshape(node.shape)[box]
         for site, cells in places.items():
-            self.values[site] = g.pick(node, np.asarray(moved.reshape(-1)[cells]))
+            self.values[site] = pick(node, moved.reshape(-1)[cells])
 
     def _source(self, variable: Assembled, site: SiteGraph, needed: Flags, whole: bool) -> Variable:
         """The fit's draws of a variable, if they have the needed cells under the same labels."""

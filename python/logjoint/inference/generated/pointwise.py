@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from logjoint.graph.collector import collector_paused
 from logjoint.graph.node import topological
 from logjoint.inference.generated import assembly
 from logjoint.inference.generated.fitted import FittedLatents, like
@@ -18,6 +19,7 @@ from logjoint.output.formats import as_vnchain
 from logjoint.values import indices
 
 
+@collector_paused()
 def pointwise_log_likelihood(model: Model, fit: Any) -> VNChain:
     """By the address of each observed site and likelihood factor, in the data's own order.
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from logjoint.graph import build as g
+from logjoint.graph.collector import collector_paused
 from logjoint.graph.node import Node
 from logjoint.inference.generated import assembly
 from logjoint.inference.generated.fitted import FittedLatents, like
@@ -18,6 +19,7 @@ from logjoint.output import VNChain
 from logjoint.output.formats import as_vnchain
 
 
+@collector_paused()
 def predict(model: Model, fit: Any, *, new: Iterable[Any] = (), rng: Any = None) -> VNChain:
     """For each draw of the fit, the observed sites redrawn and the deterministics recomputed.
 
@@ -30,6 +32,7 @@ def predict(model: Model, fit: Any, *, new: Iterable[Any] = (), rng: Any = None)
     return _simulate(graph, fit, latents, rng)
 
 
+@collector_paused()
 def prior_predictive(model: Model, draws: int = 1000, rng: Any = None) -> VNChain:
     """One chain of independent draws of every site from the prior, the observed ones included."""
     graph = _trace_for_drawing(model)
