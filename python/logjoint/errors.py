@@ -13,9 +13,10 @@ def user_line() -> str | None:
     """'file:line' of the innermost running frame that belongs to the user."""
     frame: FrameType | None = sys._getframe(1)
     while frame is not None:
-        package = frame.f_globals.get("__name__", "").partition(".")[0]
-        if not frame.f_code.co_filename.startswith(_LIBRARY) and package not in _GO_BETWEENS:
-            return f"{frame.f_code.co_filename}:{frame.f_lineno}"
+        if not (file := frame.f_code.co_filename).startswith(_LIBRARY):
+            package = frame.f_globals.get("__name__", "").partition(".")[0]
+            if package not in _GO_BETWEENS:
+                return f"{file}:{frame.f_lineno}"
         frame = frame.f_back
     return None
 

@@ -110,7 +110,8 @@ class Composed(Distribution):
             raise self._error(f"expected {name}{position or ''} to be {expected}, got {got}")
 
     def _require_in(self, name: str, support: Support) -> None:
-        self._require(name, support.contains, support.describe())
+        if not isinstance(getattr(self, name), Traced):
+            self._require(name, support.contains, support.describe())
 
     def _error(self, problem: str) -> ModelError:
         return ModelError(f"{type(self).__name__}: {problem}")

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextvars import ContextVar
 from typing import Any, Protocol
 
 import numpy as np
 
+from logjoint import _core
 from logjoint.graph.op import OPS
 
 Shape = tuple[int, ...]
@@ -26,7 +27,7 @@ class Node:
         self.args = args
         self.shape = shape
         self.attr = attr
-        self.size: int = math.prod(shape)
+        self.size: int = math.prod(shape) if shape else 1
 
     @property
     def ndim(self) -> int:
@@ -102,7 +103,8 @@ def make(op: str, args: tuple[Node, ...], shape: Shape, attr: Any = None) -> Nod
     """A node, or its value if all the arguments are constant. `attr` must be hashable."""
     if builder := active_builder.get():
         return builder.make(op, args, shape, attr)
-    return folded(Node(op, args, shape, attr))
+    node = Node(op, args, shape, attr)
+    return node if args and args[0].op != "constant" else folded(node)
 
 
 def folded(node: Node) -> Node:
@@ -143,20 +145,7 @@ def is_elementwise(node: Node) -> bool:
 
 def topological(roots: Iterable[Node], stop: Callable[[Node], bool] | None = None) -> list[Node]:
     """Every node that the roots depend on, arguments first. Nodes that `stop` picks are leaves."""
-    order: list[Node] = []
-    seen: set[Node] = set()
-    stack: list[tuple[Any, Iterator[Node]]] = [(None, iter(roots))]
-    while stack:
-        for node in stack[-1][1]:
-            if node not in seen:
-                seen.add(node)
-                if node.args and not (stop and stop(node)):
-                    stack.append((node, iter(node.args)))
-                    break
-                order.append(node)
-        else:
-            order.append(stack.pop()[0])
-    order.pop()
+    order: list[Node] = _core.topological(tuple(roots), stop)
     return order
 
 
@@ -172,7 +161,5 @@ def dependents(order: Iterable[Node], sources: Iterable[Node]) -> set[Node]:
 def substitute(roots: Sequence[Node], replacements: dict[Node, Node]) -> list[Node]:
     """The roots with some nodes replaced by others of the same shape."""
     new = dict(replacements)
-    for node in topological(roots, replacements.__contains__):
-        if node not in new and not new.keys().isdisjoint(node.args):
-            new[node] = remake(node, [new.get(arg, arg) for arg in node.args])
-    return [new.get(root, root) for root in roots]
+    _core.rebuild(tuple(roots), new, {}, remake)
+    return [new[root] for root in roots]

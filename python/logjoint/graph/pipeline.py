@@ -10,6 +10,7 @@ from logjoint.graph.lowering.program import Program
 from logjoint.graph.lowering.threads import split_large_loops
 from logjoint.graph.lowering.unroll import unroll_short_repeats
 from logjoint.graph.node import Node, constant, placeholder
+from logjoint.graph.ops.deferred import spelt_out
 from logjoint.graph.ops.movement import rows, zeros
 from logjoint.graph.ops.reduction import reduce_sum
 from logjoint.graph.passes import elementary, short_axes, simplify
@@ -39,7 +40,7 @@ _ALSO_WHEN_CAREFUL = frozenset(("threads",))
 
 
 def vectorised(roots: Sequence[Node], passes: Passes) -> list[Node]:
-    return vectorise(list(roots)) if "vectorise" in passes else list(roots)
+    return vectorise(list(roots)) if "vectorise" in passes else spelt_out(roots)
 
 
 def _builder(passes: Passes) -> Builder:

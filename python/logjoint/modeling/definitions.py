@@ -1,11 +1,11 @@
 """Putting computed values in the place of latents, when each may depend on those before it."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
+from logjoint import _core
 from logjoint.errors import ModelError
 from logjoint.graph import build as g
 from logjoint.graph.node import Node, remake
@@ -21,36 +21,13 @@ class Resolver:
     """
 
     def __init__(self, definitions: Mapping[Node, Node]) -> None:
-        self.definitions = definitions
+        self.definitions = dict(definitions)
         self._done: dict[Node, Node] = {}
 
     def __call__(self, roots: Sequence[Node]) -> list[Node]:
-        done, definitions = self._done, self.definitions
-        look_up = done.__getitem__
-        opened: set[Node] = set()
-        stack: list[tuple[Any, Iterator[Node]]] = [(None, iter(roots))]
-        while stack:
-            for node in stack[-1][1]:
-                if node in done:
-                    continue
-                if node in definitions:
-                    if node in opened:
-                        raise ModelError("the sites of this model depend on each other in a circle")
-                    opened.add(node)
-                    stack.append((node, iter((definitions[node],))))
-                    break
-                if node.args:
-                    stack.append((node, iter(node.args)))
-                    break
-                done[node] = node
-            else:
-                node = stack.pop()[0]
-                if node in definitions:
-                    done[node] = done[definitions[node]]
-                elif node is not None:
-                    args = tuple(map(look_up, node.args))
-                    done[node] = node if args == node.args else remake(node, args)
-        return list(map(look_up, roots))
+        if not _core.rebuild(tuple(roots), self._done, self.definitions, remake):
+            raise ModelError("the sites of this model depend on each other in a circle")
+        return [self._done[root] for root in roots]
 
 
 def resolve(roots: Sequence[Node], definitions: Mapping[Node, Node]) -> list[Node]:

@@ -42,16 +42,25 @@ def stacked(site: SiteGraph, loop: Loop, nodes: Iterator[Node]) -> SiteGraph:
     def widen(value: Any, event_ndim: int) -> Any:
         if not is_traced(value):
             return value
-        node = next(nodes)
         rank = len(site.shape) - len(site.distribution.event_shape) + event_ndim
-        padding = (1,) * (rank - node.ndim + 1)
-        node = g.reshape(node, (loop.length, *padding, *node.shape[1:]))
-        traced = symbol(node, as_traced(value).dtype)
-        return traced.known() if node.is_constant else traced
+        return as_value(aligned(next(nodes), rank), as_traced(value).dtype)
 
     if site.distribution is not None:
         whole.distribution = site.distribution.map_parameters(widen)
     return whole
+
+
+def aligned(rows: Node, rank: int) -> Node:
+    """Stacked values, with axes of length one after the first so that each has this rank."""
+    return g.reshape(rows, (rows.shape[0], *(1,) * (rank - rows.ndim + 1), *rows.shape[1:]))
+
+
+def as_value(node: Node, dtype: np.dtype[Any]) -> Any:
+    """A node as a distribution holds a parameter: as numbers if those are known."""
+    traced = symbol(node, dtype)
+    if not node.is_constant:
+        return traced
+    return traced.known() if node.shape else float(node.attr)
 
 
 def final_address(site: SiteGraph) -> VarName:

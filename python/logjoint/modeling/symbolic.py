@@ -24,6 +24,7 @@ from logjoint.modeling.graph_checks import check_coords, check_graph, random_sta
 from logjoint.modeling.models import Model, as_model
 from logjoint.modeling.operands import MaskedRow
 from logjoint.modeling.parts import Given
+from logjoint.modeling.repeats import Repeats
 from logjoint.modeling.run import Run, Scope, Step, checked_step
 from logjoint.modeling.site import DataError, Role, Site
 from logjoint.modeling.site_graph import Loop, SiteGraph, leading, total
@@ -77,7 +78,7 @@ def trace_model(
     """
     # A change on the first run alone may be a library's import, or code that sets a seed.
     for _ in range(2):
-        run, before = _SymbolicRun(as_model(model), free, until), random_states(model)
+        run, before = _SymbolicRun(as_model(model), free, until, dynamic), random_states(model)
         paths = explore(partial(run.recorded, run.scope, None, run.execute))
         if random_states(model) == before:
             break
@@ -106,10 +107,15 @@ class _Finished(BaseException):
 
 class _SymbolicRun(Run):
     def __init__(
-        self, model: Model, free: Callable[[VarName], bool] | None, until: tuple[int, int] | None
+        self,
+        model: Model,
+        free: Callable[[VarName], bool] | None,
+        until: tuple[int, int] | None,
+        dynamic: bool,
     ) -> None:
         super().__init__(model)
         self.free, self.until = free, until
+        self.repeats = None if dynamic else Repeats()
         self.loop_count = 0
         self.visits: list[Visit] = []
         self.loop: Loop | None = None
@@ -172,17 +178,12 @@ class _SymbolicRun(Run):
             check_value(site, given)
         # One node serves as the value and inside the density, so that data is converted once.
         value = site.value = as_traced(given)
-        try:
-            terms = as_traced(site.log_density).node if site.is_scored else _ZERO
-        except ModelError as error:
-            raise site.error(error.problem, type(error)) from None
-        site.value = given
         record = SiteGraph(
             site.address,
             site.role,
             distribution,
             value.node,
-            terms,
+            _ZERO,
             site.shape,
             site.dims,
             site.line,
@@ -190,7 +191,17 @@ class _SymbolicRun(Run):
             site.is_prior,
             indices=dynamic,
         )
+        if site.is_scored:
+            self._score(site, record)
+        site.value = given
         self.visits.append(Visit(record, before, decisions()))
+
+    def _score(self, site: Site, record: SiteGraph) -> None:
+        try:
+            if not (self.repeats and self.loop is None and self.repeats.score(site, record)):
+                record.log_density = as_traced(site.log_density).node
+        except ModelError as error:
+            raise site.error(error.problem, type(error)) from None
 
     def visit_part(self, whole: Site, part: parts.Part) -> None:
         self.visit(part.site)

@@ -1,6 +1,7 @@
 """The elements of the discrete sites as one vector, and the limits on enumerating them."""
 
 from collections.abc import Iterator, Sequence
+from math import ceil, floor
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,9 @@ import numpy as np
 from logjoint.distributions.supports import Integers
 from logjoint.graph import build as g
 from logjoint.graph.node import Array, Node, topological
+from logjoint.graph.ops.movement import strided
 from logjoint.graph.plain import unique
+from logjoint.graph.strides import Placement, row_major
 from logjoint.graph.tracing import Traced
 from logjoint.modeling.site_graph import SiteGraph
 
@@ -40,19 +43,21 @@ class Latents:
         sizes = [site.value.size for site in sites]
         self.starts = np.cumsum([0, *sizes]).tolist()
         self.flat = g.placeholder((self.starts[-1],), "discrete")
-        ends = np.empty((2, self.flat.size))
-        for site, start, size in zip(sites, self.starts, sizes, strict=False):
-            for row, end in zip(ends, _ends(site), strict=True):
-                row[start : start + size] = (
-                    np.broadcast_to(end, site.shape).flat if np.ndim(end) else end
-                )
-        self.lowest = ends[0]
-        self.counts = (ends[1] - ends[0] + 1).astype(np.intp)
+        ends = [_ends(site) for site in sites]
+        if all(type(lowest) is type(highest) is float for lowest, highest in ends):
+            self.lowest, highest = np.repeat(np.array(ends).T, sizes, axis=1)
+        else:
+            spread = (
+                [np.broadcast_to(end, site.shape).ravel() for end in pair]
+                for site, pair in zip(sites, ends, strict=True)
+            )
+            self.lowest, highest = np.concatenate(list(spread), axis=1)
+        self.counts = (highest - self.lowest + 1).astype(np.intp)
 
     def split(self, flat: Node) -> dict[Node, Node]:
         """For each site's placeholder, its part of such a vector."""
         return {
-            site.value: g.reshape(g.rows(flat, start, start + site.value.size), site.shape)
+            site.value: strided(flat, Placement(start, row_major(site.shape).strides), site.shape)
             for site, start in zip(self.sites, self.starts, strict=False)
         }
 
@@ -86,7 +91,9 @@ def _obstacle(site: SiteGraph) -> str | None:
             if bound is None:
                 return "it has infinitely many values"
     lowest, highest = _ends(site)
-    widest = np.max(highest - lowest, initial=0)
+    widest = (
+        highest - lowest if type(highest - lowest) is float else np.max(highest - lowest, initial=0)
+    )
     if widest == np.inf:
         return "it has infinitely many values"
     return f"it has more than {MOST_COMBINATIONS:,} values" if widest >= MOST_COMBINATIONS else None
@@ -108,5 +115,7 @@ def _ends(site: SiteGraph) -> tuple[Any, Any]:
             bound.known() if isinstance(bound, Traced) else bound
             for bound in (support.lower, support.upper)
         )
+        if not site.branches and type(lower) is type(upper) is float and upper - lower < np.inf:
+            return float(ceil(lower)), float(floor(upper))
         lowest, highest = np.minimum(lowest, np.ceil(lower)), np.maximum(highest, np.floor(upper))
     return lowest, highest

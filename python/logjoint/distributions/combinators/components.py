@@ -58,7 +58,11 @@ class Components(Distribution):
 
     @cached_property
     def support(self) -> Support:
-        return hull([member.support for member in self._separate or self._sliced()])
+        supports = [member.support for member in self._members]
+        bounds = [getattr(supports[0], side, None) for side in ("lower", "upper", "total")]
+        if not self._is_list and any(bound is not None and shape_of(bound) for bound in bounds):
+            supports = [member.support for member in self._separate or self._sliced()]
+        return hull(supports)
 
     @property
     def can_sample(self) -> bool:

@@ -14,6 +14,7 @@ from logjoint.graph.tracing.faults import BadIndexError, TracingError
 from logjoint.graph.tracing.traced import (
     BOOL,
     FLOAT,
+    INT,
     Traced,
     as_numbers,
     as_traced,
@@ -23,6 +24,7 @@ from logjoint.graph.tracing.traced import (
 )
 
 _ALL = slice(None)
+_ZERO = g.constant(0.0)
 _PLAIN_INTEGERS = (int, np.int64)
 
 
@@ -194,6 +196,12 @@ def plain_position(key: Any, shape: tuple[int, ...]) -> int | None:
     return position
 
 
+def _is_one_unknown_row(key: Any) -> bool:
+    """A discrete latent as the whole key, which loops use often enough to skip the rules too."""
+    is_integer = type(key) is Traced and key.dtype is INT and not key.shape
+    return is_integer and key.values is None and not key.node.is_constant
+
+
 @implements("getitem")
 def get_item(array: Traced, key: Any) -> Any:
     window = array.window
@@ -207,6 +215,10 @@ def get_item(array: Traced, key: Any) -> Any:
         if position not in array.elements:
             array.elements[position] = pick(array.node, position)
         return _element(array.elements[position], array.dtype)
+    if _is_one_unknown_row(key) and array.shape:
+        index, length = key.node, float(array.shape[0])
+        wrapped = g.where(g.apply("less", index, _ZERO), index + length, index)
+        return Traced(g.gather(array.node, wrapped), array.dtype)
     key = checked_key(key)
     check_bounds(key, array.shape)
     if _is_basic(key):

@@ -15,6 +15,7 @@ from contextlib import suppress
 
 from logjoint.graph.collector import collector_paused
 from logjoint.graph.node import Node
+from logjoint.graph.ops.deferred import spelt_out
 from logjoint.graph.passes.vectorise.chains import find_chains
 from logjoint.graph.passes.vectorise.emit import emit
 from logjoint.graph.passes.vectorise.plan import plan
@@ -28,6 +29,10 @@ __all__ = ["vectorise"]
 @collector_paused()
 def vectorise(roots: Sequence[Node]) -> list[Node]:
     """Nodes with the same values as the roots, up to the order in which sums are taken."""
+    return spelt_out(_packed(roots))
+
+
+def _packed(roots: Sequence[Node]) -> list[Node]:
     table = Table(roots, {})
     if not table.has_repeats():
         return list(roots)

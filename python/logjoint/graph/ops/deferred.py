@@ -1,0 +1,45 @@
+"""One node in place of many, which are made only when it is known whether it gains an axis.
+
+A Python loop then leaves one node a turn, and the many are made once, for whole arrays.
+"""
+
+from collections.abc import Sequence
+from typing import Protocol
+
+from logjoint.graph.node import Array, Node, constant, remake, topological
+from logjoint.graph.op import OPS, Op
+from logjoint.graph.ops.movement import move_axis
+
+
+class Recipe(Protocol):
+    """The attribute of a `deferred` node."""
+
+    def nodes(self, args: Sequence[Node], stacked: Sequence[bool]) -> Node:
+        """What the node stands for. If any argument is stacked along a first axis, so is this."""
+
+
+def spelt_out(roots: Sequence[Node]) -> list[Node]:
+    """The roots with no deferred node left."""
+    new: dict[Node, Node] = {}
+    for node in topological(roots):
+        if node.op == "deferred":
+            new[node] = _alone(node.attr, [new.get(arg, arg) for arg in node.args])
+        elif new and not new.keys().isdisjoint(node.args):
+            new[node] = remake(node, [new.get(arg, arg) for arg in node.args])
+    return [new.get(root, root) for root in roots]
+
+
+def _alone(recipe: Recipe, args: Sequence[Node]) -> Node:
+    return recipe.nodes(args, [False] * len(args))
+
+
+def _evaluate(node: Node, *arrays: Array) -> Array:
+    return _alone(node.attr, [constant(array) for array in arrays]).value
+
+
+def _batch(node: Node, args: Sequence[Node], flags: Sequence[bool], _: int) -> Node:
+    leading = [move_axis(x, -1, 0) if flag else x for x, flag in zip(args, flags, strict=True)]
+    return move_axis(node.attr.nodes(leading, flags), 0, -1)
+
+
+OPS["deferred"] = Op("structural", _evaluate, batching=_batch)

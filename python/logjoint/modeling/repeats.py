@@ -1,0 +1,91 @@
+"""Sites that repeat one composed distribution, as in a Python loop.
+
+Such a log density is dozens of nodes. Each site gets one deferred node instead, so that `logpdf` is
+traced once, on the arrays that vectorising makes of the parameters and values.
+"""
+
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+import numpy as np
+
+from logjoint.distributions import Distribution
+from logjoint.distributions.composed import Composed, can_be_sliced
+from logjoint.graph import build as g
+from logjoint.graph.node import Node
+from logjoint.graph.passes.vectorise.table import FEWEST_ROWS, LARGEST_ROW
+from logjoint.graph.tracing import Traced, as_node, as_traced, symbol
+from logjoint.modeling.site import Site
+from logjoint.modeling.site_graph import SiteGraph
+from logjoint.modeling.stacking import aligned, as_value
+
+_SETTINGS = (str, int, bool)
+
+
+class _Density:
+    """The `logpdf` of one form of distribution, given nodes for the value and the parameters."""
+
+    def __init__(self, site: Site, terms: Node, arguments: list[Traced], form: Hashable) -> None:
+        self.form = form  # Public, so that it is a part of a graph's digest.
+        self.shape = terms.shape
+        self._distribution = site.distribution
+        self._dtypes = [argument.dtype for argument in arguments]
+
+    def nodes(self, args: Sequence[Node], stacked: Sequence[bool]) -> Node:
+        lead = next(((x.shape[0],) for x, flag in zip(args, stacked, strict=True) if flag), ())
+        given = zip(args, stacked, self._dtypes, strict=True)
+
+        def take(event_ndim: int) -> tuple[Node, np.dtype[Any]]:
+            node, is_stacked, dtype = next(given)
+            return aligned(node, len(self.shape) + event_ndim) if is_stacked else node, dtype
+
+        value, dtype = take(len(self._distribution.event_shape))
+        distribution = self._distribution.map_parameters(lambda _, ndim: as_value(*take(ndim)))
+        terms = as_node(distribution.logpdf(symbol(value, dtype)))
+        return g.broadcast_to(terms, lead + self.shape)
+
+
+class Repeats:
+    """The forms of distribution that a run has met."""
+
+    def __init__(self) -> None:
+        self._few: dict[Hashable, list[tuple[SiteGraph, tuple[Node, ...]]]] = {}
+        self._many: dict[Hashable, _Density] = {}
+
+    def score(self, site: Site, record: SiteGraph) -> bool:
+        """Give the record its log density, unless deferring that could gain nothing."""
+        if not isinstance(site.distribution, Composed) or record.value.size > LARGEST_ROW:
+            return False
+        arguments = [site.value]
+        form = (_form(site.distribution, arguments), *[(x.shape, x.dtype.kind) for x in arguments])
+        args = tuple([argument.node for argument in arguments])
+        if all(arg.op == "constant" for arg in args):
+            return False
+        if density := self._many.get(form):
+            record.log_density = Node("deferred", args, density.shape, density)
+            return True
+        if not can_be_sliced(site.distribution):
+            return False
+        # The first few are traced as they come, which also finds any fault in their shapes.
+        record.log_density = terms = as_node(site.log_density)
+        earlier = self._few.setdefault(form, [])
+        earlier.append((record, args))
+        if len(earlier) == FEWEST_ROWS:
+            density = self._many[form] = _Density(site, terms, arguments, form)
+            for each, own in earlier:
+                each.log_density = Node("deferred", own, density.shape, density)
+        return True
+
+
+def _form(distribution: Distribution, arguments: list[Traced]) -> Hashable:
+    """All but the parameters, which are added to `arguments` as `map_parameters` meets them."""
+    kind = type(distribution)
+    form: list[Hashable] = [kind.__module__, kind.__qualname__]
+    form += [value for value in vars(distribution).values() if type(value) in _SETTINGS]
+    for name, value in distribution.parameters.items():
+        form.append(name)
+        if isinstance(value, Distribution):
+            form.append(_form(value, arguments))
+        else:
+            arguments.append(as_traced(value))
+    return tuple(form)
