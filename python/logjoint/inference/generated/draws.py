@@ -14,7 +14,7 @@ from logjoint.modeling.definitions import resolve
 
 def join_draws(roots: Sequence[Node]) -> list[Node]:
     """Nodes with the same joint distribution as the roots."""
-    elements = {}
+    elements: dict[Node, Node] = {}
     for draws in _alike(roots):
         if len(draws) >= FEWEST_ROWS:
             columns = [_stacked(column) for column in zip(*(x.args for x in draws), strict=True)]
