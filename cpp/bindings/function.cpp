@@ -235,4 +235,9 @@ const Binding kFunctionBinding([](py::module_& module) {
 });
 
 }  // namespace
+
+const Function& function_of(py::handle bound) {
+  return bound.cast<const BoundFunction&>().function;
+}
+
 }  // namespace logjoint

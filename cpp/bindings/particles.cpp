@@ -1,110 +1,146 @@
-// Noise for particles, their resampling, and the copying of rows that follows it.
+// The resampling of particles, and the copying of their rows.
 #include <algorithm>
-#include <array>
-#include <bit>
+#include <cstring>
 #include <limits>
-#include <span>
 
-#include "bindings/binding.hpp"
-#include "particles/noise.hpp"
+#include "bindings/particle_arrays.hpp"
+#include "executor/aligned.hpp"
+#include "particles/choose.hpp"
 #include "particles/resample.hpp"
 
 namespace logjoint {
 namespace {
 
-using Ancestors = py::array_t<std::int32_t, py::array::c_style>;
-
-py::tuple resample(const DoubleArray& log_weights, double offset) {
-  const py::ssize_t count = log_weights.size();
-  if (log_weights.ndim() != 1 || count < 1 || count > std::numeric_limits<std::int32_t>::max()) {
-    throw py::value_error("expected a vector with a log weight for each particle");
+// The number of elements in each of an array's `count` rows.
+std::size_t row_width(const py::array& array, py::ssize_t count) {
+  if (array.ndim() < 1 || array.shape(0) != count || count < 1) {
+    throw py::value_error("expected an array with a row for each particle");
   }
-  if (offset < 0 || !(offset < 1)) throw py::value_error("expected an offset in [0, 1)");
-  Ancestors ancestors(count);
-  DoubleArray scratch(count);
-  const WeightSummary summary =
-      resampling().systematic(log_weights.data(), static_cast<std::size_t>(count), offset,
-                              scratch.mutable_data(), ancestors.mutable_data());
-  const bool is_valid = summary.effective_size > 0;
-  return py::make_tuple(is_valid ? py::object(ancestors) : py::none(), summary.log_mean,
-                        summary.effective_size);
+  return static_cast<std::size_t>(array.size() / count);
 }
 
 template <class T>
-using Rows = py::array_t<T, py::array::c_style>;
-
-template <class T>
-void take_rows_into(const Rows<T>& array, const Ancestors& rows, Rows<T>& result) {
-  if (array.ndim() < 1 || rows.ndim() != 1 || rows.size() != array.shape(0) ||
-      result.size() != array.size()) {
-    throw py::value_error("expected an index for each row, and a result of the same size");
-  }
+void gather_rows(const Rows<T>& array, const Rows<std::int32_t>& rows, T* to) {
+  const std::size_t width = row_width(array, rows.size());
   const std::span indices(rows.data(), static_cast<std::size_t>(rows.size()));
-  if (indices.empty()) return;
   const auto checked = [count = indices.size()](std::int32_t index) {
     const auto row = static_cast<std::size_t>(index);
     if (row >= count) throw py::index_error("a row is out of range");
     return row;
   };
-  const std::size_t width = static_cast<std::size_t>(array.size()) / indices.size();
   const T* from = array.data();
-  T* to = result.mutable_data();
   if (width == 1) {
-#pragma GCC unroll 4
+#pragma GCC unroll 8
     for (const std::int32_t row : indices) *to++ = from[checked(row)];
+  } else if (width == 2) {
+    for (const std::int32_t row : indices) {
+      std::memcpy(to, from + 2 * checked(row), 2 * sizeof(T));
+      to += 2;
+    }
   } else {
     for (const std::int32_t row : indices) to = std::copy_n(from + checked(row) * width, width, to);
   }
 }
 
 template <class T>
-Rows<T> take_rows(const Rows<T>& array, const Ancestors& rows) {
-  Rows<T> result(std::vector<py::ssize_t>(array.shape(), array.shape() + array.ndim()));
-  take_rows_into(array, rows, result);
+Rows<T> taken_rows(py::handle given, const Rows<std::int32_t>& rows) {
+  const auto array = as_rows<T>(given);
+  auto result = new_rows<T>(dimensions_of(array));
+  gather_rows(array, rows, result.mutable_data());
   return result;
 }
 
-// Each row from the first array where its flag is set, and from the second elsewhere.
-Rows<double> choose_rows(const Rows<bool>& flags, const Rows<double>& first,
-                         const Rows<double>& second) {
-  if (first.ndim() < 1 || flags.size() != first.shape(0) || second.size() != first.size()) {
-    throw py::value_error("expected two arrays of one size, and a flag for each row");
+py::list take_rows(const py::list& arrays, py::handle given) {
+  const auto rows = as_rows<std::int32_t>(given);
+  py::list results;
+  // By index, since converting an item may run Python that changes the list.
+  while (results.size() < arrays.size()) {
+    results.append(taken_rows<double>(arrays[results.size()], rows));
   }
-  Rows<double> result(std::vector<py::ssize_t>(first.shape(), first.shape() + first.ndim()));
-  const py::ssize_t width = flags.size() == 0 ? 0 : first.size() / flags.size();
-  const std::array<const double*, 2> sources{second.data(), first.data()};
-  const auto* flag = reinterpret_cast<const std::uint8_t*>(flags.data());
-  double* to = result.mutable_data();
-  for (py::ssize_t row = 0, count = flags.size(); row < count; ++row) {
-    const double* from = sources[static_cast<std::size_t>(flag[row] != 0)] + row * width;
-    if (width == 1) {
-      to[row] = *from;
+  return results;
+}
+
+// The place two steps back, from each link's place in the step before it. None is no change.
+py::object compose_parents(py::object before, py::object parents) {
+  if (before.is_none() || parents.is_none()) return before.is_none() ? parents : before;
+  return taken_rows<std::int32_t>(before, as_rows<std::int32_t>(parents));
+}
+
+// From the last step back: each step's array, and each particle's place in it, as the step after
+// has it. Gives every particle's own line of descent, with the steps first.
+Rows<double> lines_of_descent(const py::list& arrays, const py::list& links) {
+  if (arrays.empty() || arrays.size() != links.size()) {
+    throw py::value_error("expected a link for each step, and at least one step");
+  }
+  const auto last = as_rows<double>(arrays[0]);
+  std::vector<py::ssize_t> shape{static_cast<py::ssize_t>(arrays.size())};
+  shape.insert(shape.end(), last.shape(), last.shape() + last.ndim());
+  auto steps = new_rows<double>(shape);
+  py::object parents = py::none();
+  for (py::ssize_t back = 0; back < shape[0]; ++back) {
+    const auto array = as_rows<double>(arrays[back]);
+    if (array.size() != last.size()) throw py::value_error("expected steps of one size");
+    double* to = steps.mutable_data() + (shape[0] - 1 - back) * last.size();
+    parents = compose_parents(links[back], parents);
+    if (parents.is_none()) {
+      std::copy_n(array.data(), array.size(), to);
     } else {
-      std::copy_n(from, width, to + row * width);
+      gather_rows(array, as_rows<std::int32_t>(parents), to);
     }
   }
-  return result;
+  return steps;
 }
 
-// The key is a uniform draw, whose bits are used.
-template <NoiseFillers::Fill NoiseFillers::* Filler>
-DoubleArray noise(double key, const std::vector<py::ssize_t>& shape) {
-  DoubleArray result(shape);
-  (noise_fillers().*Filler)(std::bit_cast<std::uint64_t>(key), result.mutable_data(),
-                            static_cast<std::size_t>(result.size()));
-  return result;
+py::tuple resample(py::handle given, double offset) {
+  const auto log_weights = as_rows<double>(given);
+  const py::ssize_t count = log_weights.size();
+  if (log_weights.ndim() != 1 || count < 1 || count > std::numeric_limits<std::int32_t>::max()) {
+    throw py::value_error("expected a vector with a log weight for each particle");
+  }
+  if (offset < 0 || !(offset < 1)) throw py::value_error("expected an offset in [0, 1)");
+  auto ancestors = new_rows<std::int32_t>(dimensions_of(log_weights));
+  const WeightSummary summary =
+      resampling().systematic(log_weights.data(), static_cast<std::size_t>(count), offset,
+                              allocate_aligned(count).get(), ancestors.mutable_data());
+  const bool is_valid = summary.effective_size > 0;
+  return py::make_tuple(is_valid ? py::object(ancestors) : py::none(), summary.log_mean,
+                        summary.effective_size);
+}
+
+// Which margins are positive, and for each pair of arrays, the first's rows there and the second's
+// elsewhere.
+py::tuple accept_rows(py::handle given, const py::list& firsts, const py::list& seconds) {
+  const auto margins = as_rows<double>(given);
+  const auto count = static_cast<std::size_t>(margins.size());
+  auto accepted = new_rows<bool>(dimensions_of(margins));
+  bool* flags = accepted.mutable_data();
+  choosing().flag_positive(margins.data(), count, flags);
+  py::list results;
+  for (std::size_t k = 0; k < firsts.size(); ++k) {
+    const auto first = as_rows<double>(firsts[k]);
+    const auto second = as_rows<double>(seconds[k]);
+    const std::size_t width = row_width(first, margins.size());
+    if (second.size() != first.size()) throw py::value_error("expected two arrays of one size");
+    auto result = new_rows<double>(dimensions_of(first));
+    choosing().choose_rows(margins.data(), count, width, first.data(), second.data(),
+                           result.mutable_data());
+    results.append(result);
+  }
+  return py::make_tuple(accepted, results);
+}
+
+bool is_all_zero(py::handle given) {
+  const auto array = as_rows<double>(given);
+  return choosing().is_all_zero(array.data(), static_cast<std::size_t>(array.size()));
 }
 
 const Binding kParticlesBinding([](py::module_& module) {
-  module.def("uniform_noise", &noise<&NoiseFillers::uniform>);
-  module.def("exponential_noise", &noise<&NoiseFillers::exponential>);
-  module.def("normal_noise", &noise<&NoiseFillers::normal>);
-  module.def("resample", &resample, py::arg("log_weights"), py::arg("offset"));
-  module.def("choose_rows", &choose_rows);
-  module.def("take_rows", &take_rows<double>);
-  module.def("take_parents", &take_rows<std::int32_t>);
-  module.def("take_rows_into", &take_rows_into<double>, py::arg("array"), py::arg("rows"),
-             py::arg("result").noconvert());
+  module.def("resample", &resample);
+  module.def("take_rows", &take_rows);
+  module.def("compose_parents", &compose_parents);
+  module.def("lines_of_descent", &lines_of_descent);
+  module.def("accept_rows", &accept_rows);
+  module.def("is_all_zero", &is_all_zero);
 });
 
 }  // namespace

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "bindings/binding.hpp"
-#include "executor/executable.hpp"
+#include "executor/function.hpp"
 
 namespace logjoint {
 
@@ -9,5 +9,8 @@ namespace logjoint {
 Program read_program(py::handle description);
 
 std::unique_ptr<Executable> make_executable(Program program, bool as_machine_code);
+
+// What a `_core.Function` holds.
+const Function& function_of(py::handle bound);
 
 }  // namespace logjoint

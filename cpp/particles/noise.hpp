@@ -1,6 +1,7 @@
 // Standard random numbers for many particles at once, on lanes.
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 
@@ -8,10 +9,19 @@
 
 namespace logjoint {
 
-// Each number is a function of the key and its position alone, so lanes need no state, and every
-// instruction set gives the same draws up to rounding. Take a new random key for each call.
+// Eight of Blackman and Vigna's xoshiro256++ generators side by side, whatever the width of a
+// register, so that every instruction set gives the same draws up to rounding.
+struct NoiseState {
+  static constexpr std::size_t kStreams = 8;
+  alignas(64) std::array<std::array<std::uint64_t, kStreams>, 4> words;
+};
+
+// Numbers are made this many at a time, so an array needs room for a multiple of it.
+inline constexpr std::size_t kNoiseBlock = 2 * NoiseState::kStreams;
+
 struct NoiseFillers {
-  using Fill = void (*)(std::uint64_t key, double* out, std::size_t count);
+  using Fill = void (*)(NoiseState& state, double* out, std::size_t count);
+  NoiseState (*seeded)(std::uint64_t key);
   Fill uniform, exponential, normal;
 };
 

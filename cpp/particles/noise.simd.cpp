@@ -1,7 +1,5 @@
-// Bits from Steele, Lea and Flood's SplitMix64, and normals from them by Box and Muller's method.
 #include "particles/noise.hpp"
 
-#include <algorithm>
 #include <numbers>
 
 #include "math/exp_log.hpp"
@@ -10,82 +8,99 @@
 namespace logjoint {
 namespace {
 
-constexpr std::uint64_t kIncrement = 0x9e3779b97f4a7c15;
+using Bits = Lanes::Bits;
+constexpr std::size_t kStreams = NoiseState::kStreams;
 
+// Steele, Lea and Flood's SplitMix64.
 std::uint64_t mixed(std::uint64_t z) {
   z = (z ^ (z >> 30)) * 0xbf58476d1ce4e5b9;
   z = (z ^ (z >> 27)) * 0x94d049bb133111eb;
   return z ^ (z >> 31);
 }
 
-// In (0, 1): neither end occurs.
-void uniform(std::uint64_t key, double* out, std::size_t count) {
-  std::uint64_t state = mixed(key);
-  for (std::size_t i = 0; i < count; ++i) {
-    const std::uint64_t fraction = mixed(state += kIncrement) >> 12;
-    out[i] = std::bit_cast<double>(fraction | std::bit_cast<std::uint64_t>(1.0)) - (1 - 0x1p-53);
+NoiseState seeded(std::uint64_t key) {
+  NoiseState state{};
+  std::uint64_t counter = mixed(key);
+  for (auto& words : state.words) {
+    for (std::uint64_t& word : words) word = mixed(counter += 0x9e3779b97f4a7c15);
+  }
+  return state;
+}
+
+Bits rotated(Bits x, int by) { return (x << by) | (x >> (64 - by)); }
+
+// Fills an array with random bits. Each stream has every eighth place.
+void fill_with_bits(NoiseState& state, double* out, std::size_t count) {
+  for (std::size_t first = 0; first < kStreams; first += kWidth) {
+    std::array<Bits, 4> s{};
+    for (std::size_t k = 0; k < 4; ++k) std::memcpy(&s[k], &state.words[k][first], sizeof(Bits));
+    auto [a, b, c, d] = s;
+    for (std::size_t i = 0; i < count; i += kStreams) {
+      Lanes(rotated(a + d, 23) + a).store(out + i + first);
+      const Bits shifted = b << 17;
+      c ^= a;
+      d ^= b;
+      b ^= c;
+      a ^= d;
+      c ^= shifted;
+      d = rotated(d, 45);
+    }
+    s = {a, b, c, d};
+    for (std::size_t k = 0; k < 4; ++k) std::memcpy(&state.words[k][first], &s[k], sizeof(Bits));
   }
 }
 
-// Calls `visit(position, lanes in use)` for each register of an array.
-template <class Visit>
-[[gnu::flatten]] void for_each_register(std::size_t count, Visit visit) {
-  std::size_t i = 0;
-  for (; i + kWidth <= count; i += kWidth) visit(i, kWidth);
-  if (i < count) visit(i, static_cast<int>(count - i));
+// In (0, 1), from all but the lowest 12 bits. Neither end occurs.
+Lanes fraction(Lanes random) {
+  return bits_or(Lanes(random.bits() >> 12), Lanes(1.0)) - Lanes(1 - 0x1p-53);
 }
 
-Lanes load(const double* from, int lanes) {
-  return lanes == kWidth ? Lanes::load(from) : Lanes::load(from, lanes);
+Lanes minus_log(Lanes fraction) {
+  const auto [mantissa, exponent] = split_around_one(fraction, Lanes(0x1p52 + 1023));
+  return fma(exponent, Lanes(-kLog2), -detail::log1p_near_zero(mantissa - Lanes(1.0)));
 }
 
-void store(Lanes x, double* to, int lanes) { lanes == kWidth ? x.store(to) : x.store(to, lanes); }
+[[gnu::flatten]] void uniform(NoiseState& state, double* out, std::size_t count) {
+  fill_with_bits(state, out, count);
+  for (std::size_t i = 0; i < count; i += kWidth) fraction(Lanes::load(out + i)).store(out + i);
+}
 
-void exponential(std::uint64_t key, double* out, std::size_t count) {
-  uniform(key, out, count);
-  for_each_register(
-      count, [&](std::size_t i, int lanes) { store(-log(load(out + i, lanes)), out + i, lanes); });
+[[gnu::flatten]] void exponential(NoiseState& state, double* out, std::size_t count) {
+  fill_with_bits(state, out, count);
+  for (std::size_t i = 0; i < count; i += kWidth) {
+    minus_log(fraction(Lanes::load(out + i))).store(out + i);
+  }
 }
 
 // Taylor's series of the cosine (first = 0) or of sin(x) / x (first = 1), in x squared.
-constexpr std::array<double, 9> taylor(int first) {
-  std::array<double, 9> terms{1.0};
-  for (int k = 1; k < 9; ++k) terms[k] = -terms[k - 1] / ((2 * k + first - 1) * (2 * k + first));
+constexpr std::array<double, 8> taylor(int first) {
+  std::array<double, 8> terms{1.0};
+  for (int k = 1; k < 8; ++k) terms[k] = -terms[k - 1] / ((2 * k + first - 1) * (2 * k + first));
   return terms;
 }
 
-// Turns two arrays of uniforms into normals.
-void box_muller(double* first, double* second, std::size_t count) {
+// Box and Muller's method. Short loops let the processor overlap their turns.
+[[gnu::flatten]] void normal(NoiseState& state, double* out, std::size_t count) {
   static constexpr auto kCosine = taylor(0);
   static constexpr auto kSine = taylor(1);
-  for_each_register(count, [&](std::size_t i, int lanes) {
-    const Lanes radius = sqrt(Lanes(-2.0) * log(load(first + i, lanes)));
-    // A quarter of the angle is small enough for the series; it is then doubled twice.
-    const Lanes angle = (load(second + i, lanes) - Lanes(0.5)) * Lanes(std::numbers::pi / 2);
-    Lanes cosine = polynomial(angle * angle, kCosine);
-    Lanes sine = angle * polynomial(angle * angle, kSine);
-    for (int doubling = 0; doubling < 2; ++doubling) {
-      const Lanes product = sine * cosine;
-      cosine = (cosine - sine) * (cosine + sine);
-      sine = product + product;
-    }
-    store(radius * cosine, first + i, lanes);
-    store(radius * sine, second + i, lanes);
-  });
-}
-
-void normal(std::uint64_t key, double* out, std::size_t count) {
-  uniform(key, out, count);
-  box_muller(out, out + count / 2, count / 2);
-  if (count % 2 == 1) {
-    double spare = 0;
-    uniform(~key, &spare, 1);
-    box_muller(out + count - 1, &spare, 1);
+  const std::size_t half = (count + kNoiseBlock - 1) / kNoiseBlock * kStreams;
+  double* angles = out + half;
+  exponential(state, out, half);
+  fill_with_bits(state, angles, half);
+  for (std::size_t i = 0; i < half; i += kWidth) {
+    const Lanes radius = sqrt(Lanes::load(out + i));
+    const Lanes random = Lanes::load(angles + i);
+    // An angle from the middle of the first quadrant, and two spare bits to choose the quadrant.
+    const Lanes angle = (fraction(random) - Lanes(0.5)) * Lanes(std::numbers::pi / 2);
+    const Lanes cosine = polynomial(angle * angle, kCosine);
+    const Lanes sine = angle * polynomial(angle * angle, kSine);
+    bits_xor(radius * (cosine - sine), Lanes(random.bits() << 63)).store(out + i);
+    bits_xor(radius * (cosine + sine), Lanes(random.bits() >> 1 << 63)).store(angles + i);
   }
 }
 
 }  // namespace
 
-LOGJOINT_DEFINE_TABLE(NoiseFillers, noise_fillers){uniform, exponential, normal};
+LOGJOINT_DEFINE_TABLE(NoiseFillers, noise_fillers){seeded, uniform, exponential, normal};
 
 }  // namespace logjoint

@@ -251,20 +251,21 @@ def test_the_progress_bar_is_drawn_on_request(capsys):
 
 
 @pytest.mark.parametrize(
-    ("fill", "truth"),
+    ("family", "truth"),
     [
-        (_core.uniform_noise, stats.uniform),
-        (_core.exponential_noise, stats.expon),
-        (_core.normal_noise, stats.norm),
+        (lj.Uniform(0, 1), stats.uniform),
+        (lj.Exponential(1), stats.expon),
+        (lj.Normal(0, 1), stats.norm),
     ],
 )
-def test_noise_has_its_distribution_and_no_pattern(fill, truth):
-    first, second = (fill(key, (200_001,)) for key in (0.25, np.nextafter(0.25, 1)))
+def test_noise_has_its_distribution_and_no_pattern(family, truth):
+    model = lj.model(lambda: (lj.sample("first", family), lj.sample("second", family)))()
+    first, second = model.simulate(1, 200_001).retval
     assert stats.kstest(first, truth.cdf).pvalue > 0.001
-    assert (
-        stats.kstest([fill(key / 2000, (3,))[2] for key in range(2000)], truth.cdf).pvalue > 0.001
-    )
-    for other in (second, np.roll(first, 1), np.roll(first, 100_000)):
+    assert len(np.unique([first, second])) == 400_002
+    few = [model.simulate(seed, 3).retval[0][2] for seed in range(1000)]
+    assert stats.kstest(few, truth.cdf).pvalue > 0.001
+    for other in (second, *(np.roll(first, lag) for lag in (1, 8, 128, 256))):
         assert max(abs(np.corrcoef(first**k, other**k)[0, 1]) for k in (1, 2)) < 0.01
 
 

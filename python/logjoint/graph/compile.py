@@ -119,7 +119,7 @@ class BatchedFunction:
         if self._streams:
             # Each random draw is a call of Python, which a tile shares.
             fitting = max(fitting, min(_MOST_DRAWN // largest, 256))
-        self._tile = 1 << fitting.bit_length() - 1 if fitting >= 16 else 1
+        self.longest_tile = 1 << fitting.bit_length() - 1 if fitting >= 16 else 1
         self._by_tile: dict[int, CompiledFunction] = {}
 
     def __call__(
@@ -140,8 +140,8 @@ class BatchedFunction:
         results = [np.empty((count, *node.shape)) for node in self._outputs]
         if count == 0:
             return results
-        tile = min(self._tile, 1 if count < 4 else 32 if count < 256 else _LONGEST_TILE)
-        native = self._compiled(tile).native
+        tile = min(self.longest_tile, 1 if count < 4 else 32 if count < 256 else _LONGEST_TILE)
+        native = self.for_tile(tile).native
         whole = count - count % tile
         if whole:
             given = [array[:whole] if flag else array for array, flag in pairs]
@@ -154,7 +154,8 @@ class BatchedFunction:
                 result[whole:] = rest[: count - whole]
         return results
 
-    def _compiled(self, tile: int) -> CompiledFunction:
+    def for_tile(self, tile: int) -> CompiledFunction:
+        """The function of exactly this many."""
         if tile not in self._by_tile:
             inputs, outputs = self._inputs, self._outputs
             flagged = [x for x, flag in zip(inputs, self._is_batched, strict=True) if flag]

@@ -91,14 +91,14 @@ def smc(
     bar = FilterProgress(progress, steps.length)
     try:
         for t in range(steps.length):
-            trace, log_weights = steps.extend(rng, trace)
+            row, log_weights = steps.extend(rng, trace)
             ancestors, log_mean, sizes[t] = _core.resample(
                 log_weights if t else log_weights + pending, rng.random()
             )
             if ancestors is None:
                 raise _degenerate(f"at step {t} of '{steps.track.prefix}'", log_mean)
             log_evidence += log_mean
-            trace = steps.resample(trace, ancestors)
+            trace = steps.resample(trace, row, ancestors)
             if move is not None:
                 trace = steps.checked(move(rng, trace, t), t)
             bar.update(0, t + 1, 0)

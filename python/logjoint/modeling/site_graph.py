@@ -71,6 +71,7 @@ class Loop:
     rows: dict[Node, Node] = field(default_factory=dict)
     sites: list[SiteGraph] = field(default_factory=list)
     outputs: Any = None  # The stacked `y`s, as the code after the loop gets them.
+    finals: list[Node] = field(default_factory=list)  # Likewise, the last carries.
     is_branched: bool = False  # Whether a branch before it decides if, or how, it runs.
     _row_of: dict[Node, Node] = field(default_factory=dict)
 

@@ -303,7 +303,7 @@ class _SymbolicRun(Run):
         for site in loop.sites:
             self._visit_stacked(stacking.stacked(site, loop, remaining))
         outputs = (symbol(node, leaf.dtype) for node, leaf in zip(stacked, ys, strict=False))
-        loop.outputs = nests.refill(y, outputs)
+        loop.outputs, loop.finals = nests.refill(y, outputs), finals
         if is_last:
             raise _Finished(loop.outputs)
         return nests.refill(carry, map(symbol, finals, dtypes)), nests.map_leaves(pos, loop.outputs)

@@ -1,68 +1,23 @@
-"""The graphs for making a trace and for changing one, as a whole or in a window of steps."""
+"""The graphs that make a trace or change one with every site evaluated."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from logjoint.graph.node import Node
 from logjoint.modeling.site_graph import total
 from logjoint.traces.choices import Choice
 from logjoint.traces.particles.edits import Edit, Request, check_edits, discard_of
-from logjoint.traces.particles.history import History
-from logjoint.traces.particles.plan import Call, Plan, Results, possible_or_not
+from logjoint.traces.particles.patches import Patch, State, output_changes, output_state
+from logjoint.traces.particles.plan import Call, Plan, Results
 from logjoint.traces.particles.programs import Program, Track
 from logjoint.traces.particles.requests import feed
-from logjoint.traces.particles.sheet import Sheet
-from logjoint.traces.particles.windows import Extent, Window, write_window
 from logjoint.traces.particles.worlds import (
     World,
     stored,
-    stored_definitions,
     surround,
+    surround_stored,
+    the_arguments,
+    the_trace,
 )
-
-
-class State(NamedTuple):
-    """What a trace stores: an array for each latent outside loops, and a history for each loop."""
-
-    arrays: Sequence[Any]
-    histories: Sequence[History]
-
-
-# From a call and its results, the new state.
-Saver = Callable[[Call, Results], State]
-# Gives the new state, the log weight and the discard.
-Change = Callable[[Call], tuple[State, Any, list[Choice]]]
-
-
-def the_trace(call: Call) -> Any:
-    """The trace that an operation starts from."""
-    return call.trace
-
-
-def save_whole(program: Program, output: Callable[[Node], int]) -> Saver:
-    """Output a whole state, given a way to output a node of the program."""
-    arrays = [output(site.value) for site in program.top]
-    tracks = [
-        (track.loop.length, list(map(output, track.stacked_columns))) for track in program.tracks
-    ]
-    return lambda _, results: State(
-        [results[at] for at in arrays],
-        [Sheet([results[at] for at in columns], length) for length, columns in tracks],
-    )
-
-
-def save_window(
-    window: Window, edits: Sequence[Edit], output: Callable[[Node, Node], int]
-) -> Saver:
-    """Output the steps that a window may have changed, given a way to output (new, old)."""
-    places, number = window.store(edits, output), window.track.number
-
-    def save(call: Call, results: Results) -> State:
-        histories = list(call.trace.histories)
-        histories[number] = write_window(call.history, call.start, places, results)
-        return State(call.trace.arrays, histories)
-
-    return save
 
 
 class Asked(NamedTuple):
@@ -78,44 +33,63 @@ class Asked(NamedTuple):
         return Request(constraints, feed(plan, self.selection, "selection"), self.when_absent)
 
 
-def whole_change(
-    program: Program, old_program: Program | None, asked: Asked, present: Mapping[str, Program]
-) -> Change:
-    """Every site is evaluated. The Call has the new model's `.arguments`, and any old `.trace`."""
+def output_outcome(
+    plan: Plan, edit: Edit, is_reversed: bool
+) -> tuple[int, Callable[[Results], list[Choice]]]:
+    """Output an edit's log weight and its discard.
+
+    If it `is_reversed`, the weight is instead a ratio to a way back that draws again what is gone.
+    """
+    removed = edit.removed()
+    terms = [edit.log_weight(), *(each.terms() for each in removed if is_reversed)]
+    return plan.output(total(terms)), plan.emit([] if is_reversed else discard_of(removed))
+
+
+def new_trace(
+    program: Program, old_program: Program | None, asked: Asked
+) -> Callable[[Call], tuple[State, Any, list[Choice]]]:
+    """Gives the state, log weight and discard. The Call has `.arguments`, and any old `.trace`."""
     plan = Plan()
     old = None if old_program is None else stored(old_program, plan, the_trace)
-    around = surround(program, plan, lambda call: call.arguments, present)
-    request = asked.fed(plan)
+    around, request = surround(program, plan, the_arguments), asked.fed(plan)
     edit = Edit(plan, World(program.sites, {}), around.definitions, request, old)
     around.check(plan, edit.new)
-    return _finish(
-        plan, [edit], request, save_whole(program, lambda x: plan.output(edit.new.node(x)))
-    )
-
-
-def window_change(program: Program, track: Track, extent: Extent, asked: Asked) -> Change:
-    """Only a window of one loop is evaluated."""
-    plan = Plan()
-    window = Window(plan, track, extent, stored_definitions(program, plan, the_trace))
-    request = asked.fed(plan)
-    edits = window.edit(request)
-    return _finish(
-        plan, edits, request, save_window(window, edits, lambda new, _: plan.output(new))
-    )
-
-
-def _finish(plan: Plan, edits: Sequence[Edit], request: Request, save: Saver) -> Change:
-    check_edits(plan, edits, request.constraints)
-    removed = [each for edit in edits for each in edit.removed()]
-    terms = [edit.log_weight() for edit in edits]
-    if request.selection.entries:  # The way back would draw again what is gone.
-        terms += [each.terms() for each in removed]
-    weight = plan.output(total(terms))
-    discard = plan.emit([] if request.selection.entries else discard_of(removed))
+    check_edits(plan, [edit], request.constraints)
+    state = output_state(plan, program, edit.new)
+    weight, discard = output_outcome(plan, edit, is_reversed=False)
     run = plan.compile()
 
-    def change(call: Call) -> tuple[State, Any, list[Choice]]:
+    def make(call: Call) -> tuple[State, Any, list[Choice]]:
         results = run(call)
-        return save(call, results), possible_or_not(results[weight]), discard(results)
+        return state(results), results[weight], discard(results)
+
+    return make
+
+
+def whole_change(program: Program, asked: Asked) -> Callable[[Call], Patch]:
+    """A change to the Call's `.trace`, which keeps its model."""
+    plan = Plan()
+    around, request = surround_stored(program, plan, the_trace), asked.fed(plan)
+    old = World(program.sites, around.definitions)
+    edit = Edit(plan, old, around.definitions, request, old)
+    around.check(plan, edit.new)
+    check_edits(plan, [edit], request.constraints)
+    return compile_change(plan, program, program.tracks, edit, bool(asked.selection))
+
+
+def compile_change(
+    plan: Plan, program: Program, tracks: Sequence[Track], edit: Edit, is_reversed: bool
+) -> Callable[[Call], Patch]:
+    """An edit that may change the arrays of a program, and these loops as wholes."""
+    assert edit.old is not None
+    changes = output_changes(plan, program, tracks, edit.old, edit.new)
+    weight, discard = output_outcome(plan, edit, is_reversed)
+    run = plan.compile()
+
+    def change(call: Call) -> Patch:
+        results = run(call)
+        patch = changes(call, results, results[weight])
+        patch.discard = discard(results)
+        return patch
 
     return change

@@ -27,6 +27,7 @@ from logjoint.traces.particles.flags import (
     spread,
 )
 from logjoint.traces.particles.plan import Plan
+from logjoint.traces.particles.programs import is_steady
 from logjoint.traces.particles.worlds import Definitions, World
 from logjoint.values.indices import RunTimeIndex
 
@@ -101,7 +102,7 @@ class Edit:
         assert site is not None
         given, kept = self.request.constraints.find(target), Found(NO, NO, [])
         same = self._own.get(site)
-        if same is not None and site.active is None and same.indices == target.indices:
+        if same is not None and is_steady(site) and same.indices == target.indices:
             kept = Found(YES, same.value, [])
         elif self.old is not None:
             kept = self.old.latents.find(target)
@@ -186,7 +187,7 @@ class Edit:
 
 
 def _always_runs(entry: Entry) -> bool:
-    return entry.site is not None and entry.site.active is None
+    return entry.site is not None and is_steady(entry.site)
 
 
 def _is_dynamic_in_loop(site: SiteGraph) -> bool:
@@ -215,18 +216,21 @@ def _count(flag: Node, entry: Entry) -> Node:
     return total([spread(flag, spanned)]) * rest
 
 
-def check_edits(plan: Plan, edits: Sequence[Edit], constraints: Table) -> None:
-    """All the checks of some edits, and that between them they take every constraint."""
+def cells_used(edits: Sequence[Edit], constraints: Table) -> list[tuple[Node, Node]]:
+    """For each constraint, how many of its cells the edits take, and how many it has."""
     counts: dict[int, list[Node]] = {}
     for edit in edits:
-        edit.check()
         for constraint, count in edit.uses():
             counts.setdefault(id(constraint), []).append(count)
-    for constraint in constraints:
-        unused = g.apply(
-            "less", total(counts.get(id(constraint), [])), _count(constraint.flag, constraint)
-        )
-        plan.forbid(constraint, unused, complaints.UNUSED)
+    return [(total(counts.get(id(each), [])), _count(each.flag, each)) for each in constraints]
+
+
+def check_edits(plan: Plan, edits: Sequence[Edit], constraints: Table) -> None:
+    """All the checks of some edits, and that between them they take every constraint."""
+    for edit in edits:
+        edit.check()
+    for constraint, (taken, given) in zip(constraints, cells_used(edits, constraints), strict=True):
+        plan.forbid(constraint, g.apply("less", taken, given), complaints.UNUSED)
 
 
 def discard_of(removed: Sequence[Removed]) -> list[Entry]:

@@ -1,6 +1,7 @@
 """The pieces of a particle filter along one loop of a model."""
 
 from collections.abc import Callable
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -10,15 +11,15 @@ from logjoint.errors import ModelError
 from logjoint.modeling.definitions import check_can_draw
 from logjoint.modeling.models import Model
 from logjoint.modeling.site import Role
-from logjoint.traces.particles.changes import Asked, State, the_trace, whole_change
+from logjoint.traces.particles.changes import Asked, new_trace
 from logjoint.traces.particles.edits import Edit, Request
 from logjoint.traces.particles.history import Archive, Lineage
-from logjoint.traces.particles.plan import Call, Plan
+from logjoint.traces.particles.plan import Call, Plan, possible_or_not
 from logjoint.traces.particles.programs import Program, Track
 from logjoint.traces.particles.recall import program_for
 from logjoint.traces.particles.trace import ParticleTrace, generate
 from logjoint.traces.particles.windows import carries_into, sites_at, step_definitions
-from logjoint.traces.particles.worlds import World, stored_definitions
+from logjoint.traces.particles.worlds import World, surround_stored, the_trace
 from logjoint.values import VarName
 from logjoint.values.varname import suggestion
 
@@ -45,30 +46,26 @@ class Filter:
         first, weight = generate(
             self.model, rng, None, self.particles, self.program.before(self.track)
         )
-        state = State(first.arrays, [*first.histories, Lineage([], None, None, 0)])
+        state = first.arrays, [*first.histories, Lineage([], None, None, 0)]
         return ParticleTrace(self.model, self.program, self.particles, state, self.track), weight
 
-    def extend(self, rng: np.random.Generator, trace: ParticleTrace) -> tuple[ParticleTrace, Any]:
-        """One more step, and the log density of what it observes, which is NaN where invalid."""
-        history = Lineage.of(trace.histories[-1], len(self.track.columns))
+    def extend(self, rng: np.random.Generator, trace: ParticleTrace) -> tuple[list[Any], Any]:
+        """The next step's row, and the log density of what it observes, NaN where invalid."""
+        history = trace.histories[-1]
         t = history.length
         before = history.read(t - 1) if t else self._no_row
-        row, weight = self._step(
-            Call(trace=trace, particles=self.particles, rng=rng, t=t, before=before)
-        )
-        return trace.with_state(
-            State(trace.arrays, [*trace.histories[:-1], history.extended(row)])
-        ), weight
+        return self._step(Call(trace=trace, particles=self.particles, rng=rng, t=t, before=before))
 
-    def resample(self, trace: ParticleTrace, ancestors: Any) -> ParticleTrace:
-        """Each particle replaced by its ancestor."""
-        arrays = [_core.take_rows(array, ancestors) for array in trace.arrays]
-        histories = [
-            Lineage.of(history, len(track.columns)).resampled(ancestors)
-            for history, track in zip(trace.histories, self.program.tracks, strict=False)
-        ]
-        histories[-1].stow(self._archive)
-        return trace.with_state(State(arrays, histories))
+    def resample(self, trace: ParticleTrace, row: list[Any], ancestors: Any) -> ParticleTrace:
+        """The trace with one more step, and then each particle replaced by its ancestor."""
+        histories = []
+        for history, track in zip(trace.histories, self.program.tracks):  # noqa: B905
+            lineage = Lineage.of(history, len(track.columns))
+            histories.append(lineage.resampled(ancestors, row if track is self.track else None))
+        if self._archive.has_room:
+            histories[-1].stow(self._archive)
+        arrays = trace.arrays and _core.take_rows(list(trace.arrays), ancestors)
+        return trace.with_state((arrays, histories))
 
     def checked(self, moved: Any, t: int) -> ParticleTrace:
         """What a move returned, which must be a trace of the same steps and particles."""
@@ -84,16 +81,15 @@ class Filter:
 
     def finish(self, rng: np.random.Generator, trace: ParticleTrace) -> tuple[ParticleTrace, Any]:
         """Everything after the loop, and its log weight."""
-        program, state = self.program, State(trace.arrays, trace.histories)
-        rest = program.sites[program.sites.index(self.track.sites[-1]) + 1 :]
-        weight = np.zeros(self.particles)
-        if any(site.is_scored or site.loop or site.indices for site in rest):
-            key = ("finish", self.track.number)
-            change = program.built(key, whole_change, program, trace.present, Asked(), {})
-            state, weight, _ = change(
+        program, track = self.program, self.track
+        state, weight = (trace.arrays, trace.histories), np.zeros(self.particles)
+        if any(site.is_scored or site.loop or site.indices for site in program.sites_after(track)):
+            through = program.through(track, self.length)
+            make = program.built(("finish", track.number), new_trace, program, through, Asked())
+            state, weight, _ = make(
                 Call(trace=trace, particles=self.particles, rng=rng, arguments=trace.arguments)
             )
-        return ParticleTrace(self.model, program, self.particles, state), weight
+        return ParticleTrace(self.model, program, self.particles, state), possible_or_not(weight)
 
 
 def _find_track(program: Program, name: VarName) -> Track:
@@ -112,10 +108,10 @@ def _find_track(program: Program, name: VarName) -> Track:
 
 def _step_function(program: Program, track: Track) -> Callable[[Call], tuple[list[Any], Any]]:
     plan = Plan()
-    step = plan.input((), lambda call: call.t, False)
-    carries = carries_into(track, plan, step, lambda call: call.before)
+    step = plan.input((), attrgetter("t"), False)
+    carries = carries_into(track, plan, step, attrgetter("before"))
     definitions = step_definitions(
-        track, stored_definitions(program, plan, the_trace), step, carries
+        track, surround_stored(program, plan, the_trace).definitions, step, carries
     )
     edit = Edit(plan, World(sites_at(track, step), {}, free=track.free), definitions, Request())
     edit.check()

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from logjoint import _core
-from logjoint.traces.particles.sheet import Array, Sheet, Write
+from logjoint.traces.particles.sheet import Array, Sheet, Write, clipped
 
 # NumPy asks for huge pages for an array this large, and they are far cheaper to touch first.
 _BLOCK_BYTES = 1 << 23
@@ -64,91 +64,81 @@ class Lineage:
         rows = [[column[t] for column in columns] for t in range(history.length)]
         return cls(rows, None, None, history.length)
 
-    def extended(self, row: list[Array]) -> "Lineage":
-        """With one more step."""
-        recent, parents, earlier = self._state
-        return Lineage([*recent, row], parents, earlier, self.length + 1)
+    def resampled(self, ancestors: NDArray[np.int32], row: list[Array] | None = None) -> "Lineage":
+        """With any new step added, and then each particle replaced by its ancestor.
 
-    def resampled(self, ancestors: NDArray[np.int32]) -> "Lineage":
-        """With each particle replaced by its ancestor. Only the last step is copied."""
+        Only the new step is copied.
+        """
         recent, parents, earlier = self._state
-        for row in recent[:-1]:
-            parents, earlier = None, _Ancestor(row, parents, earlier)
-        last = [[_core.take_rows(column, ancestors) for column in row] for row in recent[-1:]]
-        parents = ancestors if parents is None else _core.take_parents(parents, ancestors)
-        return Lineage(last, parents, earlier, self.length)
+        for kept in recent:
+            parents, earlier = None, _Ancestor(kept, parents, earlier)
+        parents = ancestors if parents is None else _core.compose_parents(parents, ancestors)
+        if row is None:
+            return Lineage([], parents, earlier, self.length)
+        return Lineage([_core.take_rows(row, ancestors)], parents, earlier, self.length + 1)
 
     def stow(self, archive: Archive) -> None:
         """Move one step to the archive: the latest that a move of the last step will not read."""
-        newer = self._state[2] if archive.has_room else None
+        newer = self._state[2]
         if newer is not None and (step := newer.earlier) is not None and step.parents is not None:
             step.row, step.parents = list(map(archive.keep, step.row)), archive.keep(step.parents)
 
     def _from(self, step: int) -> tuple[list[list[Array]], Any, _Ancestor | None]:
         """The state with every step from this one on in the present order."""
-        # A few steps at a time, so that those already copied are freed on the way.
-        while len((state := self._state)[0]) < self.length - step:
+        while (missing := self.length - step - len((state := self._state)[0])) > 0:
             recent, parents, earlier = state
             rows = []
-            for _ in range(min(self.length - step - len(recent), 8 + self.length // 32)):
+            # A few steps at a time, so that those already copied are freed on the way.
+            for _ in range(missing if missing < 8 else min(missing, 8 + self.length // 32)):
                 assert earlier is not None
-                row = earlier.row
-                rows.append(row if parents is None else [_core.take_rows(c, parents) for c in row])
-                parents, earlier = _composed(earlier.parents, parents), earlier.earlier
+                row, before, earlier = earlier.row, earlier.parents, earlier.earlier
+                rows.append(row if parents is None else _core.take_rows(row, parents))
+                if before is not None:
+                    parents = _core.compose_parents(before, parents)
             self._state = rows[::-1] + recent, parents, earlier
         return state
 
     def column(self, number: int) -> Array:
         """All steps, with the particles first."""
         recent, parents, earlier = self._state
-        steps = np.empty((self.length, *recent[-1][number].shape))
-        t = self.length - len(recent)
-        for later, row in enumerate(recent, t):
-            steps[later] = row[number]
+        arrays, links = [row[number] for row in reversed(recent)], [None] * len(recent)
         while earlier is not None:
-            t -= 1
-            if parents is None:
-                steps[t] = earlier.row[number]
-            else:
-                _core.take_rows_into(earlier.row[number], parents, steps[t])
-            parents, earlier = _composed(earlier.parents, parents), earlier.earlier
-        return steps.swapaxes(0, 1)
+            arrays.append(earlier.row[number])
+            links.append(parents)
+            parents, earlier = earlier.parents, earlier.earlier
+        return _core.lines_of_descent(arrays, links).swapaxes(0, 1)
 
     def read(self, step: Any) -> list[Array]:
         """Every column at one step."""
         if type(step) is int:
             recent, back = self._state[0], self.length - step
-            return (recent if back <= len(recent) else self._from(step)[0])[-back]
+            if 0 < back <= len(recent):
+                return recent[-back]
+            step = clipped(step, self.length)
+            return self._from(step)[0][step - self.length]
+        step = clipped(step, self.length)
         recent = self._from(int(step.min()))[0]
-        row = [np.empty_like(column) for column in recent[-1]]
+        row = [np.empty(column.shape) for column in recent[-1]]
         for t, chosen in _by_step(step):
             for column, source in zip(row, recent[t - self.length], strict=True):
                 column[chosen] = source[chosen]
         return row
 
     def edited(self, writes: Sequence[Write]) -> "Lineage":
-        """A history with these writes made."""
-        first = min(
-            (step if type(step) is int else int(step.min()) for step, _, _ in writes),
-            default=self.length,
-        )
-        recent, parents, earlier = self._from(first)
-        recent = list(recent)
+        """A history with these writes made, of which the first is to the earliest step."""
+        first, length = writes[0][0], self.length
+        recent, parents, earlier = self._from(first if type(first) is int else int(first.min()))
+        recent = recent.copy()
         for step, column, values in writes:
-            for t, chosen in [(step, None)] if type(step) is int else _by_step(step):
-                row = recent[t - self.length] = list(recent[t - self.length])
-                if chosen is None:
-                    row[column] = values
-                else:
-                    row[column] = row[column].copy()
-                    row[column][chosen] = values[chosen]
-        return Lineage(recent, parents, earlier, self.length)
-
-
-def _composed(before: Any, parents: Any) -> Any:
-    if before is None or parents is None:
-        return parents if before is None else before
-    return _core.take_parents(before, parents)
+            for t, chosen in ((step, None),) if type(step) is int else _by_step(step):
+                if t < length:
+                    row = recent[t - length] = recent[t - length].copy()
+                    if chosen is None:
+                        row[column] = values
+                    else:
+                        row[column] = row[column].copy()
+                        row[column][chosen] = values[chosen]
+        return Lineage(recent, parents, earlier, length)
 
 
 def _by_step(steps: NDArray[np.intp]) -> list[tuple[int, NDArray[np.intp]]]:

@@ -75,7 +75,7 @@ def find_locality(proposal: Program, program: Program) -> Locality | None:
 def _sort_reads(locality: Locality, reads: Sequence[Entry], program: Program) -> bool:
     """Note the reads that need a row of the history. False if one needs more than that."""
     track = locality.track
-    later = set(program.sites[program.sites.index(track.sites[-1]) + 1 :])
+    later = set(program.sites_after(track))
     for read in reads:
         sites = program.by_names[read.address.names]
         in_loop = read.address.names in track.names
@@ -103,9 +103,15 @@ def _step_finder(
     names = {argument.node: name for name, argument in proposal.arguments.items()}
     if all(node.is_constant or node in names for node in steps):
         keys = [names.get(node) or int(node.value) for node in steps]
-        return lambda call: [
-            key if type(key) is int else _as_step(call.arguments[key]) for key in keys
-        ]
+
+        def from_arguments(call: Call) -> list[Any]:
+            steps = []
+            for key in keys:
+                step = call.arguments.get(key, key)
+                steps.append(step if type(step) is int else _as_step(step))
+            return steps
+
+        return from_arguments
     plan, view = Plan(), next(iter(proposal.views.values()))
     definitions = feed_arguments(proposal, plan, lambda call: call.arguments)
     definitions |= feed_arguments(program, plan, lambda call: call.trace.arguments) | view.borrowed

@@ -1,26 +1,24 @@
-"""A Metropolis-Hastings step as one graph: propose, edit, score the way back, and accept."""
+"""A Metropolis-Hastings step as one graph: propose, edit, and score the way back."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import numpy as np
 
-from logjoint import _core
 from logjoint.errors import ModelError
 from logjoint.graph import build as g
 from logjoint.graph.node import Node
 from logjoint.modeling.site import Role
 from logjoint.modeling.site_graph import total
 from logjoint.traces import complaints
-from logjoint.traces.particles.changes import Saver, State, save_whole, save_window, the_trace
 from logjoint.traces.particles.edits import Edit, Request, check_edits, discard_of
 from logjoint.traces.particles.entries import Entry, Found, Table
 from logjoint.traces.particles.flags import both, choose, either, negate, within
 from logjoint.traces.particles.locality import Locality
+from logjoint.traces.particles.patches import Patch, output_changes
 from logjoint.traces.particles.plan import Call, Plan
 from logjoint.traces.particles.programs import Program
 from logjoint.traces.particles.requests import check_constrainable
-from logjoint.traces.particles.windows import Extent, Window, row_inputs, sites_at
+from logjoint.traces.particles.windows import Window, row_inputs, sites_at
 from logjoint.traces.particles.worlds import (
     Definitions,
     Source,
@@ -28,13 +26,18 @@ from logjoint.traces.particles.worlds import (
     feed_arguments,
     source_of,
     stored,
-    stored_definitions,
     surround,
+    the_arguments,
+    the_trace,
 )
 from logjoint.values.varname import suggestion
 
-# Gives the new state and which particles moved. Its Call has `.trace` and `.arguments`.
-Move = Callable[[Call], tuple[State, Any]]
+# Gives what is proposed, with a weight that is positive where it is accepted. That choice is made
+# outside the graph, where a comparison would slow every density. The Call has `.trace` and
+# `.arguments`.
+Move = Callable[[Call], Patch]
+# Of a window: how many steps may be edited, how many are evaluated, and whether its start varies.
+Extent = tuple[int, int, bool]
 
 
 def check_proposal(proposal: Program, program: Program) -> None:
@@ -53,10 +56,6 @@ def _latent_score(world: World) -> Node:
     return total([world.terms(site) for site in world.sites if site.role is Role.LATENT])
 
 
-def _arguments(call: Call) -> Any:
-    return call.arguments
-
-
 class _Mover:
     """The parts of a move that are the same for a whole trace and for a window."""
 
@@ -64,8 +63,7 @@ class _Mover:
         self, plan: Plan, proposal: Program, program: Program, old: Source, drawn: Definitions
     ) -> None:
         self.plan, self.proposal = plan, proposal
-        self._pairs: list[tuple[int, int]] = []
-        self._arguments = feed_arguments(proposal, plan, _arguments)
+        self._arguments = feed_arguments(proposal, plan, the_arguments)
         self.forward = self._run(old, Request(), drawn)
         entries = list(self.forward.new.latents)
         self.auxiliary = [entry for entry in entries if entry.address.names not in program.by_names]
@@ -73,9 +71,8 @@ class _Mover:
 
     def _run(self, source: Source, request: Request, drawn: Definitions) -> Edit:
         proposal, plan = self.proposal, self.plan
-        present = {name: view.program for name, view in proposal.views.items()}
         sources = {next(iter(proposal.views)): source}
-        around = surround(proposal, plan, _arguments, present, sources, self._arguments)
+        around = surround(proposal, plan, the_arguments, sources, self._arguments)
         given = [
             Entry(s.address, s.indices, drawn[s.value]) for s in proposal.sites if s.value in drawn
         ]
@@ -106,46 +103,28 @@ class _Mover:
         exponential = g.random_draw(np.random.Generator.standard_exponential, plan.stream, [], ())
         return exponential + total(terms)
 
-    def output(self, new: Node, old: Node) -> int:
-        """The place, from the end of the results, of `new` or `old` as each particle chose."""
-        self._pairs.insert(0, (self.plan.output(new), self.plan.output(old)))
-        return -len(self._pairs)
-
-    def finish(self, margin: Node, save: Saver) -> Move:
-        """The choice is made outside the graph, where a comparison would slow every density."""
-        at, pairs, run = self.plan.output(margin), self._pairs, self.plan.compile()
-
-        def move(call: Call) -> tuple[State, Any]:
-            results = run(call)
-            accepted = results[at] > 0
-            chosen = [
-                results[old]
-                if new == old
-                else _core.choose_rows(accepted, results[new], results[old])
-                for new, old in pairs
-            ]
-            return save(call, [*results, *chosen]), accepted
-
-        return move
-
 
 def whole_move(proposal: Program, program: Program) -> Move:
     """Every site of the model is evaluated."""
-    check_proposal(proposal, program)
     plan = Plan()
     old = stored(program, plan, the_trace)
     mover = _Mover(plan, proposal, program, source_of(old, program), {})
     edit = Edit(plan, old, dict(old.resolve.definitions), mover.request, old)
-    margin = mover.margin([edit], source_of(edit.new, program))
-    save = save_whole(program, lambda node: mover.output(edit.new.node(node), old.node(node)))
-    return mover.finish(margin, save)
+    margin = plan.output(mover.margin([edit], source_of(edit.new, program)))
+    changes, run = output_changes(plan, program, program.tracks, old, edit.new), plan.compile()
+
+    def move(call: Call) -> Patch:
+        results = run(call)
+        return changes(call, results, results[margin])
+
+    return move
 
 
 def window_move(proposal: Program, program: Program, locality: Locality, extent: Extent) -> Move:
     """Only a window is evaluated. The Call also has `.drawn`, and `.read_rows` for the reads."""
-    plan, track = Plan(), locality.track
-    outside = World(program.sites, stored_definitions(program, plan, the_trace))
-    window = Window(plan, track, extent, dict(outside.resolve.definitions))
+    plan, track, (edited, width, varies) = Plan(), locality.track, extent
+    outside = stored(program, plan, the_trace)
+    window = Window(plan, track, width, varies, dict(outside.resolve.definitions))
 
     def read_row(number: int) -> list[Node]:
         return row_inputs(track, plan, lambda call: call.read_rows[number])
@@ -178,10 +157,10 @@ def window_move(proposal: Program, program: Program, locality: Locality, extent:
 
     drawn = {site.value: drawn_input(k, site.shape) for k, site in enumerate(locality.drawn_first)}
     mover = _Mover(plan, proposal, program, Source(find_old, outside.node, length), drawn)
-    edits = window.edit(mover.request)
+    edits = window.edit([mover.request] * edited + [Request()] * (width - edited))
     changed = Table(
         entry._replace(flag=both(entry.flag, edit.new.gate))
-        for edit in edits[: extent.edited]
+        for edit in edits[:edited]
         for entry in edit.new.latents
     )
 
@@ -189,5 +168,11 @@ def window_move(proposal: Program, program: Program, locality: Locality, extent:
         was, now = find_old(read), changed.find(read)
         return Found(either(was.flag, now.flag), choose(now.flag, now.value, was.value), [])
 
-    margin = mover.margin(edits, Source(find_new, outside.node, length))
-    return mover.finish(margin, save_window(window, edits, mover.output))
+    margin = plan.output(mover.margin(edits, Source(find_new, outside.node, length)))
+    changes, run = window.output_changes(edits), plan.compile()
+
+    def move(call: Call) -> Patch:
+        results = run(call)
+        return changes(call.start, results, results[margin])
+
+    return move

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from logjoint import _core
 from logjoint.errors import ModelError
 from logjoint.graph import build as g
 from logjoint.graph.evaluate import evaluate
@@ -15,12 +16,11 @@ from logjoint.graph.node import Node, topological
 from logjoint.traces.choices import Choice
 from logjoint.traces.particles.entries import Entry
 from logjoint.traces.particles.flags import NO, choose, is_all, is_none, spread
-from logjoint.traces.particles.kernel import Kernel
+from logjoint.traces.particles.kernel import Getter, Kernel
 from logjoint.values import VarName, indices
 
 # The objects of one call of an operation, from which each input takes its array.
 Call = SimpleNamespace
-Getter = Callable[[Call], Any]
 Results = Sequence[NDArray[Any]]
 
 
@@ -104,14 +104,14 @@ class Plan:
         """A function of a Call, which has `.particles` and `.rng`."""
         checks = self._checks
         if not checks:
-            return Kernel(self._feeds, list(self._outputs))
+            return Kernel(self._feeds, list(self._outputs)).run
         code, key_places = self._summarise(checks)
         excuse = None if self.excuse is None else self.output(self.excuse)
-        run = Kernel(self._feeds, list(self._outputs))
+        run = Kernel(self._feeds, list(self._outputs)).run
 
         def checked(call: Call) -> Results:
             results = run(call)
-            if not np.count_nonzero(results[code]):
+            if _core.is_all_zero(results[code]):
                 return results
             failed = results[code] != 0
             if excuse is not None:
@@ -133,8 +133,7 @@ class Plan:
                     int(np.nan_to_num(key[cell[: node.ndim]].flat[0] if node.shape else key))
                 )
             address = with_keys(entry.address, keys).at(cell)
-            line = None if entry.site is None else entry.site.line
-            raise ModelError(f"'{address}' {problem}, in particle {particle}", line)
+            raise in_particle(address, problem, particle, entry.site and entry.site.line)
 
         return checked
 
@@ -154,6 +153,11 @@ class Plan:
     def _shared_value(self, node: Node, call: Call) -> Any:
         inputs = (each for each in topological([node]) if each in self._feeds)
         return evaluate([node], {each: self._feeds[each][0](call) for each in inputs})[0]
+
+
+def in_particle(address: VarName, problem: str, particle: int, line: Any = None) -> ModelError:
+    """The error for a fault at an address in one particle."""
+    return ModelError(f"'{address}' {problem}, in particle {particle}", line)
 
 
 def with_keys(address: VarName, keys: Sequence[int | None]) -> VarName:

@@ -1,10 +1,14 @@
 """A model's graph, with what trace operations need to know about it and what they have compiled."""
 
 from collections.abc import Callable, Hashable, Sequence
+from dataclasses import replace
 from functools import cached_property
 from math import inf
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
+import numpy as np
+
+from logjoint.graph import build as g
 from logjoint.graph.node import Node, topological
 from logjoint.graph.tracing import as_node
 from logjoint.modeling import parts
@@ -12,6 +16,7 @@ from logjoint.modeling.models import Model
 from logjoint.modeling.site import Role
 from logjoint.modeling.site_graph import Loop, SiteGraph
 from logjoint.modeling.symbolic import trace_model
+from logjoint.traces.particles.flags import NO, YES, both, choose
 from logjoint.values import VarName
 
 if TYPE_CHECKING:
@@ -20,6 +25,8 @@ if TYPE_CHECKING:
 Built = TypeVar("Built")
 
 _MOST_COMPILED = 128
+
+STEPS_SO_FAR = g.placeholder((), "steps so far")
 
 
 def placeholders(nodes: Sequence[Node]) -> set[Node]:
@@ -112,6 +119,7 @@ class Program:
         # The latents that are stored as plain arrays.
         self.top = [site for site in sites if site.role is Role.LATENT and site.loop not in loops]
         self.dependents: list[Any] = []  # Programs of models that read traces of this one.
+        self.is_unfinished = False  # Whether its last loop ends at `STEPS_SO_FAR`.
         self._built: dict[Hashable, Any] = {}
 
     def built(self, key: Hashable, build: Callable[..., Built], *arguments: Any) -> Built:
@@ -140,24 +148,32 @@ class Program:
                 return track if counts_steps and all(s.loop is track.loop for s in sites) else None
         return None
 
-    def is_isolated(self, track: Track) -> bool:
-        """Whether nothing that is scored or stored outside a loop depends on its latents."""
+    def length_of(self, number: int) -> Node:
+        """How many steps a loop has."""
+        is_open = self.is_unfinished and number == len(self.tracks) - 1
+        return STEPS_SO_FAR if is_open else g.constant(float(self.tracks[number].loop.length))
 
-        def work_out() -> bool:
-            outside = [site for site in self.sites if site.loop is not track.loop]
-            nodes = [node for site in outside for node in (site.log_density, *site.indices)]
-            nodes += [
-                node for other in self.tracks[track.number + 1 :] for node in other.stacked_columns
-            ]
-            return track.inputs.isdisjoint(placeholders(nodes))
-
-        return self.built(("isolated", track.number), work_out)
+    def sites_after(self, track: Track) -> list[SiteGraph]:
+        """The sites that run once a loop has ended."""
+        return self.sites[self.sites.index(track.sites[-1]) + 1 :]
 
     def before(self, track: Track) -> "Program":
         """The model up to the start of a loop."""
         return self.built(
             ("before", track.number), self._cut, self.sites.index(track.sites[0]), None
         )
+
+    def so_far(self, track: Track) -> "Program":
+        """The model up to a step of a loop that is known only at run time, `STEPS_SO_FAR`."""
+
+        def build() -> Program:
+            through = self.through(track, track.loop.length)
+            sites = [_if_reached(s) if s.loop is track.loop else s for s in through.sites]
+            program = Program(self.model, self.arguments, self.views, sites, through.retval)
+            program.is_unfinished = True
+            return program
+
+        return self.built(("so far", track.number), build)
 
     def through(self, track: Track, length: int) -> "Program":
         """The model up to the end of a loop's first steps. It returns the loop's outputs."""
@@ -175,3 +191,18 @@ class Program:
 
     def _cut(self, end: int, retval: Any) -> "Program":
         return Program(self.model, self.arguments, self.views, self.sites[:end], retval)
+
+
+def _if_reached(site: SiteGraph) -> SiteGraph:
+    steps = np.arange(site.shape[0]) if site.mask is None else np.nonzero(site.mask)[0]
+    reached = g.apply("less", steps.astype(float), STEPS_SO_FAR)
+    return replace(
+        site,
+        active=both(reached, site.active or YES),
+        log_density=choose(reached, site.log_density, NO),
+    )
+
+
+def is_steady(site: SiteGraph) -> bool:
+    """Whether no edit can change where the site runs."""
+    return site.active is None or STEPS_SO_FAR in site.active.args

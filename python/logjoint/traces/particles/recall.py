@@ -60,17 +60,23 @@ def _fits(kinds: dict[str, Any], arguments: dict[str, Any], particles: int) -> b
             if _kind(value, particles) != kind:
                 return False
         elif not _is_particles(value) or kind.program is not (
-            value.program if kind.by_step else value.present
+            value.present if kind.by_step else value.exact
         ):
             return False
     return True
 
 
 def recall(
-    setting: list[Any], arguments: dict[str, Any], particles: int, make_model: Callable[[], Model]
+    setting: list[Any],
+    arguments: dict[str, Any],
+    particles: int,
+    make_model: Callable[[], Model],
+    trace: Any,
 ) -> Program:
-    """The program for these arguments and this `setting`: the function, then all else it needs."""
-    trace: Any = next(filter(_is_particles, arguments.values()), None)
+    """The program for these arguments and this `setting`: the function, then all else it needs.
+
+    `trace` is the first of the arguments that is a trace of particles, if any is.
+    """
     shelf: list[_Known] = _known if trace is None else trace.program.dependents
     code, names = getattr(setting[0], "__code__", None), list(arguments)
 
@@ -97,7 +103,8 @@ def recall(
 def program_for(model: Model, particles: int) -> Program:
     """The program of a bound model."""
     if (key := f"program for {particles}") not in model.cache:
-        model.cache[key] = recall(settings(model), model.arguments, particles, lambda: model)
+        trace = next(filter(_is_particles, model.arguments.values()), None)
+        model.cache[key] = recall(settings(model), model.arguments, particles, lambda: model, trace)
     return model.cache[key]
 
 
@@ -145,7 +152,7 @@ def _trace_with(model: Model, kinds: dict[str, Any], by_step: bool = True) -> Pr
     }
     traces: dict[str, ParticleTrace] = {name: x for name, x in given.items() if _is_particles(x)}
     views = {
-        name: TraceView(trace.program if by_step else trace.present, by_step)
+        name: TraceView(trace.present if by_step else trace.exact, by_step)
         for name, trace in traces.items()
     }
     for name, argument in arguments.items():

@@ -14,7 +14,7 @@ from logjoint.traces.choices import MARKER, Choice, per_particle_address
 from logjoint.traces.masks import along_leading
 from logjoint.traces.particles.entries import Entry, Table
 from logjoint.traces.particles.flags import YES
-from logjoint.traces.particles.plan import Plan
+from logjoint.traces.particles.plan import Plan, in_particle
 from logjoint.traces.particles.programs import Program, Track
 from logjoint.traces.selection import nothing_selected, selected_names
 from logjoint.values import VarName, indices
@@ -31,6 +31,8 @@ def constraints_for(program: Program, constraints: Any, particles: int) -> list[
     for choice in as_choices(constraints, particles, program.model.spelling):
         check_constrainable(program, choice.address)
         choice = _settled(program, choice, particles)
+        if not choice.value.size:
+            continue
         rank = len(indices.spanning(choice.address.index, _shape(choice)))
         groups.setdefault((choice.address.names, rank, bool(choice.indices)), []).append(choice)
     merged = (
@@ -89,15 +91,25 @@ def _settled(program: Program, choice: Choice, particles: int) -> Choice:
 
 
 def _merged(group: Sequence[Choice], particles: int) -> Choice:
-    cells = [indices.spanning(choice.address.index, _shape(choice)) for choice in group]
-    shape = (particles, *np.max([indices.extent(index) for index in cells], axis=0).tolist())
+    """One choice over the smallest box that holds them all."""
+    grids = [indices.mesh(indices.spanning(c.address.index, _shape(c))) for c in group]
+    box = tuple(
+        range(min(map(np.min, axis)), max(map(np.max, axis)) + 1)
+        for axis in zip(*grids, strict=True)
+    )
+    shape = (particles, *map(len, box))
     value, flag = np.zeros(shape), np.zeros(shape, dtype=bool)
-    for choice, index in zip(group, cells, strict=True):
-        where = (slice(None), *indices.numpy_index(index))
+    for choice, grid in zip(group, grids, strict=True):
+        where: Any = (
+            slice(None),
+            *(cells - axis.start for cells, axis in zip(grid, box, strict=True)),
+        )
         own = True if choice.flag is None else along_leading(choice.flag, len(_shape(choice)) + 1)
+        if (twice := np.argwhere(flag[where] & own)).size:
+            raise in_particle(choice.address, complaints.CONSTRAINED_TWICE, twice[0, 0])
         value[where] = np.where(own, choice.value, value[where])
         flag[where] |= own
-    return Choice(group[0].address.whole, (), value, None if flag.all() else flag)
+    return Choice(group[0].address.with_index(box), (), value, None if flag.all() else flag)
 
 
 def _with_index_inputs(choice: Choice) -> Choice:
@@ -178,25 +190,22 @@ def feed(plan: Plan, choices: Sequence[Choice], field: str) -> Table:
     return Table(entry(number, choice) for number, choice in enumerate(choices))
 
 
-def steps_of(program: Program, choices: Sequence[Choice]) -> tuple[Track, list[Any]] | None:
-    """The loop that all these choices lie in and the step of each, if each is in just one step."""
-    track, steps = None, []
+def steps_of(program: Program, choices: Sequence[Choice]) -> tuple[Track | None, list[Any]]:
+    """The loop that all these choices lie in, if they name few of its steps, and those steps."""
+    tracks, steps = set(), []
     for choice in choices:
-        names = choice.address.names
-        under = (
-            n
-            for n in ([names] if names in program.by_names else program.by_names)
-            if n[: len(names)] == names
-        )
-        tracks = {program.track_of(program.by_names[each][0].address) for each in under}
-        own = tracks.pop() if len(tracks) == 1 else None
-        if own is None or (track or own) is not own:
-            return None
-        track, at = own, len(own.prefix.index)
-        index = choice.address.index
-        if len(index) <= at or any(type(entry) is not RunTimeIndex for entry in index[: at + 1]):
-            return None
-        if np.ndim(choice.indices[at]) > 1:
-            return None
-        steps.append(choice.indices[at])
-    return None if track is None else (track, steps)
+        names, index = choice.address.names, choice.address.index
+        under = (sites for each, sites in program.by_names.items() if each[: len(names)] == names)
+        tracks |= {program.track_of(sites[0].address) for sites in under}
+        track = next(iter(tracks), None)
+        if track is None or len(tracks) > 1 or len(index) <= (at := len(track.prefix.index)):
+            return None, []
+        if any(type(entry) is not RunTimeIndex for entry in index[:at]):
+            return None, []
+        if type(index[at]) is RunTimeIndex and np.ndim(choice.indices[at]) <= 1:
+            steps.append(choice.indices[at])
+        elif type(index[at]) is range and 0 < len(index[at]) <= track.loop.length // 4:
+            steps += index[at]
+        else:
+            return None, []
+    return next(iter(tracks), None), steps

@@ -1,6 +1,7 @@
 """A loop's steps for all particles as dense columns, where an edit costs only its own size.
 
-A sheet is immutable. A step is one integer, or an array with one for each particle.
+A sheet is immutable. A step is one integer, or an array with one for each particle. Reading a step
+that does not exist gives the nearest, and writing past the end does nothing: graphs report those.
 """
 
 import threading
@@ -17,6 +18,13 @@ Write = tuple[Any, int, Array]
 _THAWING = threading.Lock()
 
 
+def clipped(step: Any, length: int) -> Any:
+    """The nearest step that exists."""
+    if type(step) is int:
+        return 0 if step < 0 else step if step < length else length - 1
+    return np.minimum(np.maximum(step, 0), length - 1)
+
+
 class _Buffers:
     """Step-major arrays that several versions of a Sheet take turns to be in."""
 
@@ -24,18 +32,22 @@ class _Buffers:
         self.columns = columns
         self.lock = threading.Lock()
         self.rows_written = 0
-        self.everyone = np.arange(columns[0].shape[1]) if columns else None
 
     def read(self, step: Any, column: int) -> Array:
         array = self.columns[column]
-        return array[step].copy() if type(step) is int else array[step, self.everyone]
+        return array[step].copy() if type(step) is int else array[step, np.arange(len(step))]
 
     def apply(self, writes: Sequence[Write]) -> list[Write]:
         """Make these writes, and return those that undo them."""
         undo = []
         for step, column, values in writes:
-            undo.append((step, column, self.read(step, column)))
-            self.columns[column][step if type(step) is int else (step, self.everyone)] = values
+            array = self.columns[column]
+            undo.append((step, column, self.read(clipped(step, len(array)), column)))
+            if type(step) is not int:
+                who = np.flatnonzero(step < len(array))
+                array[step[who], who] = values[who]
+            elif step < len(array):
+                array[step] = values
         return undo[::-1]
 
 
@@ -71,6 +83,7 @@ class Sheet:
 
     def read(self, step: Any) -> list[Array]:
         """Every column at one step."""
+        step = clipped(step, self.length)
         if (frozen := self._frozen) is not None:
             return [c[:, step] if type(step) is int else c[np.arange(len(c)), step] for c in frozen]
         with self._buffers.lock:

@@ -1,6 +1,6 @@
 """A trace of many particles. It stores their latents, and works out the rest when asked."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -18,9 +18,10 @@ from logjoint.traces import complaints
 from logjoint.traces.choice_maps import ChoiceMap, as_map
 from logjoint.traces.choices import Choice
 from logjoint.traces.masks import AbsentError
-from logjoint.traces.particles.changes import Asked, State, the_trace, whole_change, window_change
-from logjoint.traces.particles.locality import find_locality
-from logjoint.traces.particles.moves import check_proposal, whole_move, window_move
+from logjoint.traces.particles.aftermath import add_aftermath
+from logjoint.traces.particles.changes import Asked, new_trace, whole_change
+from logjoint.traces.particles.metropolis import Metropolis
+from logjoint.traces.particles.patches import Patch, State
 from logjoint.traces.particles.plan import Call, Plan, as_type, possible_or_not
 from logjoint.traces.particles.programs import Program, Track
 from logjoint.traces.particles.recall import program_for, recall
@@ -31,8 +32,8 @@ from logjoint.traces.particles.requests import (
     selection_for,
     steps_of,
 )
-from logjoint.traces.particles.windows import Extent, clipped, place_window, read_window
-from logjoint.traces.particles.worlds import World, stored
+from logjoint.traces.particles.sweeps import Sweep, first_and_offsets, is_worth_sweeping, steps_from
+from logjoint.traces.particles.worlds import World, stored, the_trace
 from logjoint.traces.selection import is_under
 from logjoint.traces.trace import Trace
 from logjoint.values import ValueTree, VarName, indices
@@ -60,14 +61,19 @@ class ParticleTrace(Trace):
         """The same model's trace at other values."""
         return ParticleTrace(self.model, self.program, self.particles, state, self.unfinished)
 
-    @cached_property
+    @property
     def arguments(self) -> dict[str, Any]:
         """The model's arguments by name."""
         return self.model.arguments
 
-    @cached_property
+    @property
     def present(self) -> Program:
-        """The program of just the sites that the trace has."""
+        """The program of the sites that the trace has, which is one for all of a filter's steps."""
+        return self.program if self.unfinished is None else self.program.so_far(self.unfinished)
+
+    @property
+    def exact(self) -> Program:
+        """The same with arrays as long as the steps so far, for code that depends on that."""
         if self.unfinished is None:
             return self.program
         return self.program.through(self.unfinished, self.histories[-1].length)
@@ -106,6 +112,8 @@ class ParticleTrace(Trace):
             if isinstance(x, Traced | int | float | np.number | np.ndarray)
         ]
         arrays = self.compute("retval", [x.node for x in traced])
+        if self.unfinished is not None:
+            arrays = [array[:, : self.histories[-1].length] for array in arrays]
         values = (as_type(array, x.dtype) for array, x in zip(arrays, traced, strict=True))
         traces = {id(view): self.arguments[name] for name, view in self.present.views.items()}
         return nests.refill(
@@ -128,7 +136,10 @@ class ParticleTrace(Trace):
             fill, run = plan.emit(list(map(world.entry, sites))), plan.compile()
             return lambda call: fill(run(call))
 
-        return self.present.built(("values", key), build)(self._call())
+        choices = self.present.built(("values", key), build)(self._call())
+        if (track := self.unfinished) is None:
+            return choices
+        return [_first_steps(choice, track, self.histories[-1].length) for choice in choices]
 
     def _as_map(self, choices: Sequence[Choice]) -> Any:
         return as_map(choices, self.particles, VarName(spelling=self.model.spelling))
@@ -181,61 +192,56 @@ class ParticleTrace(Trace):
             return None
         return as_type(history.read(step)[track.columns.index(site.step.value)], site.dtype)
 
-    def _window(self, call: Call, track: Track, steps: Sequence[Any]) -> Extent | None:
-        """Add to a call the rows of a window over these steps, if that is all that can change."""
-        if (
-            track.number >= len(self.histories)
-            or not (history := self.histories[track.number]).length
-        ):
+    def _swept(self, call: Call, asked: Asked, key: Hashable) -> Patch | None:
+        """The change, if it lies in some steps of a loop and is best made step by step."""
+        track, steps = steps_of(self.program, [*asked.constraints, *asked.selection])
+        if track is None or not (length := self.histories[track.number].length):
             return None
-        if track is not self.unfinished and not self.program.is_isolated(track):
+        start, offsets = first_and_offsets(steps, length)
+        if not is_worth_sweeping(track, len(offsets), steps_from(start, length), self.particles):
             return None
-        if (placed := place_window(track, steps, history.length)) is None:
-            return None
-        call.history, call.start, call.rows = history, placed[0], read_window(history, *placed)
-        return placed[1]
+        call.history, patch = self.histories[track.number], Patch([], [], 0.0)
+        Sweep(call, track, patch, bool(asked.selection)).edit(start, offsets, asked, key)
+        add_aftermath(call, track.number, patch, bool(asked.selection))
+        return patch
 
     def _change(
         self, rng: Any, asked: Asked, model: Model
     ) -> tuple["ParticleTrace", Any, list[Choice]]:
-        call = self._call(np.random.default_rng(rng), arguments=model.arguments, **asked._asdict())
-        key: tuple[Any, ...] = outline(asked.constraints), outline(asked.selection)
-        if model is not self.model:
-            program = program_for(model, self.particles)
-            present = _present_programs(model)
-            key = (*key, self.present, *present.values())
-            state, weight, discard = program.built(
-                key, whole_change, program, self.present, asked, present
-            )(call)
-            return ParticleTrace(model, program, self.particles, state), weight, discard
-        located = steps_of(self.program, [*asked.constraints, *asked.selection])
-        if located is not None and (extent := self._window(call, *located)) is not None:
-            change = self.program.built(
-                (*key, extent), window_change, self.program, located[0], extent, asked
+        call = self._call(np.random.default_rng(rng), **asked._asdict())
+        key, present = (outline(asked.constraints), outline(asked.selection)), self.present
+        if model is self.model:
+            patch = self._swept(call, asked, key)
+            patch = patch or present.built(key, whole_change, present, asked)(call)
+            return (
+                self.with_state(patch.applied(self)),
+                possible_or_not(patch.weight),
+                patch.discard,
             )
-        else:
-            program = self.present
-            change = program.built(
-                key, whole_change, program, program, asked, _present_programs(model)
-            )
-        state, weight, discard = change(call)
-        return self.with_state(state), weight, discard
+        program, call.arguments = program_for(model, self.particles), model.arguments
+        make = program.built((key, present), new_trace, program, present, asked)
+        state, weight, discard = make(call)
+        return (
+            ParticleTrace(model, program, self.particles, state),
+            possible_or_not(weight),
+            discard,
+        )
 
     def update(
         self, rng: Any, constraints: Any, args: Any = None
     ) -> tuple["ParticleTrace", Any, Any]:
         model = self._model_for(args)
-        program = self.program if model is self.model else program_for(model, self.particles)
+        program = self.present if model is self.model else program_for(model, self.particles)
         asked = Asked(constraints_for(program, constraints, self.particles))
         trace, weight, discard = self._change(rng, asked, model)
         return trace, weight, self._as_map(discard)
 
     def regenerate(self, rng: Any, selection: Any) -> tuple["ParticleTrace", Any]:
-        chosen = selection_for(self.program, selection, self.particles, latent_only=True)
+        chosen = selection_for(self.present, selection, self.particles, latent_only=True)
         return self._change(rng, Asked((), chosen), self.model)[:2]
 
     def project(self, selection: Any) -> Any:
-        chosen = selection_for(self.program, selection, self.particles, latent_only=False)
+        chosen = selection_for(self.present, selection, self.particles, latent_only=False)
 
         def nodes(plan: Plan, world: World) -> list[Node]:
             table = feed(plan, chosen, "selection")
@@ -254,22 +260,11 @@ class ParticleTrace(Trace):
     ) -> tuple["ParticleTrace", Any]:
         arguments = proposal.arguments(self, *args)
         moving = recall(
-            [proposal.function], arguments, self.particles, lambda: proposal(self, *args)
+            [proposal.function], arguments, self.particles, lambda: proposal(self, *args), self
         )
-        call = self._call(rng, arguments=arguments)
-        locality, extent = moving.built("locality", _checked_locality, moving, self.program), None
-        if locality is not None:
-            steps = locality.find_steps(call)
-            extent = self._window(call, locality.track, steps[: locality.edited_count])
-        if locality is not None and extent is not None:
-            history = call.history
-            call.read_rows = [
-                history.read(clipped(t, history.length)) for t in steps[locality.edited_count :]
-            ]
-            move = moving.built(extent, window_move, moving, self.program, locality, extent)
-        else:
-            move = self.present.built(("move", moving), whole_move, moving, self.present)
-        state, accepted = move(call)
+        state, accepted = moving.built("move", Metropolis, moving, self.program).step(
+            Call(trace=self, particles=self.particles, rng=rng, arguments=arguments)
+        )
         return self.with_state(state), accepted
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -280,17 +275,22 @@ class ParticleTrace(Trace):
         return _restored, (self.model, self.choices, self.particles)
 
 
-def _checked_locality(proposal: Program, program: Program) -> Any:
-    check_proposal(proposal, program)
-    return find_locality(proposal, program)
+def _first_steps(choice: Choice, track: Track, length: int) -> Choice:
+    """A choice without the steps, all flagged as absent, that a filter has yet to reach."""
+    index, at = choice.address.index, len(track.prefix.index)
+    has_all_steps = index[at:][:1] in ((), (range(track.loop.length),))
+    if choice.flag is None or choice.address.names not in track.names or not has_all_steps:
+        return choice
+    return choice._replace(
+        address=choice.address.with_index(index and (*index[:at], range(length), *index[at + 1 :])),
+        indices=tuple(keys[:, :length] if keys.ndim > 1 else keys for keys in choice.indices),
+        value=choice.value[:, :length],
+        flag=choice.flag[:, :length],
+    )
 
 
 def _restored(model: Model, choices: Any, particles: int) -> ParticleTrace:
     return generate(model, None, choices, particles)[0]
-
-
-def _present_programs(model: Model) -> dict[str, Program]:
-    return {name: x.present for name, x in model.arguments.items() if isinstance(x, ParticleTrace)}
 
 
 def generate(
@@ -300,12 +300,12 @@ def generate(
     for name, given in model.arguments.items():
         if isinstance(given, ParticleTrace) and given.particles != particles:
             raise ModelError(f"{name} has {given.particles} particles, expected {particles}")
-    program, present = program or program_for(model, particles), _present_programs(model)
+    program = program or program_for(model, particles)
     choices = constraints_for(program, constraints, particles)
     asked = Asked(choices, (), complaints.ABSENT if rng is None else None)
-    key = ("generate", outline(choices), rng is None, *present.values())
+    key = ("generate", outline(choices), rng is None)
     call = Call(particles=particles, rng=rng, arguments=model.arguments, **asked._asdict())
-    state, weight, _ = program.built(key, whole_change, program, None, asked, present)(call)
-    if program.arguments and not present and not np.isfinite(weight).any():
+    state, weight, _ = program.built(key, new_trace, program, None, asked)(call)
+    if program.arguments and not program.views and not np.isfinite(weight).any():
         trace_model(model, dynamic=True)  # Data that was an input has not been checked.
-    return ParticleTrace(model, program, particles, state), weight
+    return ParticleTrace(model, program, particles, state), possible_or_not(weight)

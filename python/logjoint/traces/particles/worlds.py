@@ -14,8 +14,9 @@ from logjoint.modeling.site_graph import SiteGraph, total
 from logjoint.traces import complaints
 from logjoint.traces.particles.entries import Entry, Found, Table, locate
 from logjoint.traces.particles.flags import NO, YES, all_after, any_after, both, choose, negate
-from logjoint.traces.particles.plan import Getter, Plan
-from logjoint.traces.particles.programs import Program
+from logjoint.traces.particles.kernel import Getter
+from logjoint.traces.particles.plan import Call, Plan
+from logjoint.traces.particles.programs import STEPS_SO_FAR, Program, Track
 
 Definitions = dict[Node, Node]
 
@@ -113,17 +114,26 @@ def _item(get: Getter, key: Any) -> Getter:
     return lambda call: get(call)[key]
 
 
+def the_trace(call: Call) -> Any:
+    """The trace that an operation starts from."""
+    return call.trace
+
+
+def the_arguments(call: Call) -> Any:
+    """The arguments of the model that an operation runs."""
+    return call.arguments
+
+
 def surround(
     program: Program,
     plan: Plan,
     get_arguments: Getter,
-    present: Mapping[str, Program],
     sources: Mapping[str, Source] | None = None,
     arguments: Definitions | None = None,
 ) -> Surroundings:
     """Connect a program to its arguments.
 
-    A trace among them is read from `sources`, or else as it is stored, in its `present` program.
+    A trace among them is read from `sources`, or else as it is stored.
     """
     definitions = (
         feed_arguments(program, plan, get_arguments) if arguments is None else dict(arguments)
@@ -132,8 +142,8 @@ def surround(
     for name, view in program.views.items():
         source = (sources or {}).get(name)
         if source is None:
-            world = stored(present[name], plan, _item(get_arguments, name))
-            source = source_of(world, present[name])
+            world = stored(view.program, plan, _item(get_arguments, name))
+            source = source_of(world, view.program)
         for read in view.reads:
             found = source.find(read)
             definitions[read.value] = found.value
@@ -145,36 +155,53 @@ def surround(
 
 def source_of(world: World, program: Program) -> Source:
     """A whole world as something to read."""
-    return Source(
-        world.entries.find, world.node, lambda k: g.constant(float(program.tracks[k].loop.length))
-    )
+    return Source(world.entries.find, world.node, lambda k: world.node(program.length_of(k)))
 
 
-def stored_definitions(program: Program, plan: Plan, get_trace: Getter) -> Definitions:
+def surround_stored(program: Program, plan: Plan, get_trace: Getter) -> Surroundings:
     """Inputs for everything that a trace holds. Those that go unused are never fetched."""
-    get_arguments: Getter = lambda call: get_trace(call).arguments  # noqa: E731
-    present = {name: view.program for name, view in program.views.items()}
-    definitions = surround(program, plan, get_arguments, present).definitions
+    around = surround(program, plan, lambda call: get_trace(call).arguments)
+    definitions = around.definitions
+    definitions[STEPS_SO_FAR] = plan.input(
+        (), lambda call: get_trace(call).histories[-1].length, False
+    )
     for number, site in enumerate(program.top):
         definitions[site.value] = plan.input(
-            site.shape, _item(lambda c: get_trace(c).arrays, number)
+            site.shape, _item(lambda call: get_trace(call).arrays, number)
         )
     for track in program.tracks:
-        for site in track.sites:
-            if site.role is Role.LATENT and site.step is not None:
-                get = _column(get_trace, track.number, track.columns.index(site.step.value))
-                node = plan.input((track.loop.length, *site.step.shape), get)
-                if site.mask is not None:
-                    cells = g.reshape(node, (site.mask.size, *site.shape[1:]))
-                    node = g.gather(cells, np.flatnonzero(site.mask))
-                definitions[site.value] = node
+        definitions |= stored_steps(track, plan, get_trace)
+    return around
+
+
+def stored_steps(track: Track, plan: Plan, get_trace: Getter) -> Definitions:
+    """Inputs for a loop's latents in all its steps."""
+    definitions = {}
+    for site in track.sites:
+        if site.role is Role.LATENT and site.step is not None:
+            get = _column(get_trace, track, track.columns.index(site.step.value))
+            node = plan.input((track.loop.length, *site.step.shape), get)
+            if site.mask is not None:
+                cells = g.reshape(node, (site.mask.size, *site.shape[1:]))
+                node = g.gather(cells, np.flatnonzero(site.mask))
+            definitions[site.value] = node
     return definitions
 
 
-def _column(get_trace: Getter, track: int, column: int) -> Getter:
-    return lambda call: get_trace(call).histories[track].column(column)
+def _column(get_trace: Getter, track: Track, number: int) -> Getter:
+    def get(call: Call) -> Any:
+        column = get_trace(call).histories[track.number].column(number)
+        count, length, *shape = column.shape
+        if length == track.loop.length:
+            return column
+        # Steps that a filter has not reached count for nothing, but should hold likely values.
+        padded = np.empty((count, track.loop.length, *shape))
+        padded[:, :length], padded[:, length:] = column, column[:, -1:]
+        return padded
+
+    return get
 
 
 def stored(program: Program, plan: Plan, get_trace: Getter) -> World:
     """The world of a trace as it is stored."""
-    return World(program.sites, stored_definitions(program, plan, get_trace))
+    return World(program.sites, surround_stored(program, plan, get_trace).definitions)

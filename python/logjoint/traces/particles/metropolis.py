@@ -1,0 +1,78 @@
+"""Runs a proposal's Metropolis-Hastings step on as little of a trace as it can change."""
+
+from typing import Any
+
+from logjoint.traces.particles.aftermath import add_aftermath
+from logjoint.traces.particles.locality import Locality, find_locality
+from logjoint.traces.particles.moves import (
+    Extent,
+    Move,
+    check_proposal,
+    whole_move,
+    window_move,
+)
+from logjoint.traces.particles.patches import Patch, State
+from logjoint.traces.particles.plan import Call
+from logjoint.traces.particles.programs import Program
+from logjoint.traces.particles.sheet import clipped
+from logjoint.traces.particles.sweeps import (
+    Sweep,
+    first_and_offsets,
+    is_worth_sweeping,
+    steps_from,
+)
+
+# The proposed steps are one graph, and so are up to this many steps after them.
+_MOST_PROPOSED, _MOST_FOLLOWING = 32, 3
+
+
+class Metropolis:
+    """A proposal's moves on the traces of one program."""
+
+    def __init__(self, proposal: Program, program: Program) -> None:
+        self.proposal, self.program = proposal, program
+        self.seen = next(iter(proposal.views.values())).program  # The sites that the trace has.
+        check_proposal(proposal, self.seen)
+        self.locality = find_locality(proposal, program)
+        self._windows: dict[Extent, Move] = {}
+
+    def step(self, call: Call) -> tuple[State, Any]:
+        """The new state, and which particles moved. The Call has `.trace` and `.arguments`."""
+        patch = None if self.locality is None else self._in_window(call, self.locality)
+        if patch is None:
+            patch = self.proposal.built("whole move", whole_move, self.proposal, self.seen)(call)
+        accepted = patch.keep_where_positive(call.trace)
+        return patch.applied(call.trace), accepted
+
+    def _in_window(self, call: Call, locality: Locality) -> Patch | None:
+        trace, track, count = call.trace, locality.track, locality.edited_count
+        call.history = history = trace.histories[track.number]
+        if not (length := history.length):
+            return None
+        steps = locality.find_steps(call)
+        if count == 1:
+            start, edited = clipped(steps[0], length), 1
+        else:
+            start, offsets = first_and_offsets(steps[:count], length)
+            edited = 1 << offsets[-1].bit_length()  # Few sizes, so that little is compiled.
+        room, is_short = steps_from(start, length), track.reach <= _MOST_FOLLOWING
+        width = edited + int(track.reach) if is_short and room > edited else edited
+        goes_on = not is_short and room > edited
+        if edited > _MOST_PROPOSED or (
+            goes_on and not is_worth_sweeping(track, edited, room, call.particles)
+        ):
+            return None
+        call.start, read = start, history.read
+        call.rows = [read(start + k) for k in range(-1, width)]
+        call.read_rows = list(map(read, steps[count:]))
+        extent = edited, width, type(start) is not int
+        if (move := self._windows.get(extent)) is None:
+            move = self._windows[extent] = window_move(
+                self.proposal, self.program, locality, extent
+            )
+        patch = move(call)
+        if goes_on:
+            Sweep(call, track, patch, is_reversed=True).carry_on(start, width)
+        if track is not trace.unfinished:
+            add_aftermath(call, track.number, patch, is_reversed=True)
+        return patch

@@ -1,0 +1,149 @@
+"""An edit that goes through a loop step by step, for as long as it changes the carry.
+
+One step is compiled, so neither how far the edit reaches nor how long the loop is matters to that.
+"""
+
+from collections.abc import Callable, Hashable, Sequence
+from operator import attrgetter
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from logjoint import _core
+from logjoint.graph import build as g
+from logjoint.traces import complaints
+from logjoint.traces.choices import Choice
+from logjoint.traces.particles.changes import Asked, output_outcome
+from logjoint.traces.particles.edits import cells_used
+from logjoint.traces.particles.flags import NO, any_after, both, either
+from logjoint.traces.particles.patches import Patch
+from logjoint.traces.particles.plan import Call, Plan, in_particle, with_keys
+from logjoint.traces.particles.programs import Program, Track
+from logjoint.traces.particles.sheet import Array, clipped
+from logjoint.traces.particles.windows import Window, carries_into
+from logjoint.traces.particles.worlds import surround_stored, the_trace
+
+# The Python around one step takes about as long as a step of this many particles.
+_PARTICLES_A_CALL = 1000
+_ALWAYS_SWEPT = 32
+
+
+def first_and_offsets(steps: Sequence[Any], length: int) -> tuple[Any, list[int]]:
+    """The earliest of some steps, and how far after it, in any particle, each of them lies."""
+    if all(type(step) is int for step in steps):
+        start = clipped(min(steps), length)
+        return start, sorted({clipped(step, length) - start for step in steps})
+    table = clipped(np.array(np.broadcast_arrays(*steps), dtype=np.intp), length)
+    start = table.min(axis=0)
+    return start, [0] if len(steps) == 1 else np.unique(table - start).tolist()
+
+
+def steps_from(start: Any, length: int) -> int:
+    """The most steps that any particle has from its start to the end."""
+    return length - (start if type(start) is int else int(start.min()))
+
+
+def is_worth_sweeping(track: Track, addressed: int, room: int, particles: int) -> bool:
+    """False where few particles and many steps make it quicker to evaluate the loop at once."""
+    steps = min(addressed * (1 + track.reach), room)
+    return steps <= _ALWAYS_SWEPT or steps * _PARTICLES_A_CALL <= track.loop.length * particles
+
+
+class _Stepped(NamedTuple):
+    patch: Patch
+    is_settled: bool  # Whether every particle's carry is as it was.
+    uses: list[tuple[Array, Array]]  # As `cells_used` gives them.
+
+
+def _step_change(
+    program: Program, track: Track, varies: bool, asked: Asked, is_reversed: bool
+) -> Callable[[Call], _Stepped]:
+    plan = Plan()
+    window = Window(plan, track, 1, varies, surround_stored(program, plan, the_trace).definitions)
+    request = asked.fed(plan)
+    entering = carries_into(track, plan, window.start, attrgetter("changed_row"))
+    (edit,), (old,), differs = window.edit([request], entering), window.old, NO
+    edit.check()
+    for carry in track.loop.carries_out:
+        if (now := edit.new.node(carry)) is not old.node(carry):
+            differs = either(differs, any_after(g.apply("not_equal", now, old.node(carry)), 0))
+    flag, changes = plan.output(both(differs, old.gate)), window.output_changes([edit])
+    uses = [tuple(map(plan.output, pair)) for pair in cells_used([edit], request.constraints)]
+    weight, discard = output_outcome(plan, edit, is_reversed)
+    run = plan.compile()
+
+    def change(call: Call) -> _Stepped:
+        results = run(call)
+        patch = changes(call.start, results, results[weight])
+        patch.discard = discard(results)
+        counts = [(results[taken], results[given]) for taken, given in uses]
+        return _Stepped(patch, _core.is_all_zero(results[flag]), counts)
+
+    return change
+
+
+class Sweep:
+    """Adds steps to a patch. The Call has `.trace` and `.history`. See `output_outcome` also."""
+
+    def __init__(self, call: Call, track: Track, patch: Patch, is_reversed: bool) -> None:
+        self.call, self.track, self.patch, self.is_reversed = call, track, patch, is_reversed
+        self._is_settled = True
+
+    def edit(self, start: Any, offsets: Sequence[int], asked: Asked, key: Hashable) -> None:
+        """Do what is asked at these offsets from a start. The key is the outline of that."""
+        call, room = self.call, steps_from(start, self.call.history.length)
+        taken: list[Any] = [0.0] * len(asked.constraints)
+        for k, next_addressed in zip(offsets, [*offsets[1:], room], strict=True):
+            if self._is_settled:
+                call.rows = [None, call.history.read(start + (k - 1))]
+                call.changed_row = call.rows[-1]
+            uses = self._step(self._compiled(start, asked, key), start + k)
+            taken = [so_far + now for so_far, (now, _) in zip(taken, uses, strict=True)]
+            self._follow(start, range(k + 1, next_addressed))
+        for constraint, count, (_, given) in zip(asked.constraints, taken, uses, strict=True):
+            if (unused := count < given).any():
+                raise _unused(constraint, int(unused.argmax()))
+
+    def carry_on(self, start: Any, width: int) -> None:
+        """Go on after a window, whose rows the Call has and whose changes the patch has."""
+        call, patch = self.call, self.patch
+        call.changed_row, self._is_settled = list(call.rows[-1]), False
+        for (_, step, column), value in zip(patch.places, patch.values, strict=True):
+            if np.all(step == start + (width - 1)):
+                call.changed_row[column] = value
+        self._follow(start, range(width, steps_from(start, call.history.length)))
+
+    def _compiled(self, start: Any, asked: Asked, key: Hashable) -> Callable[[Call], _Stepped]:
+        program, varies, is_reversed = (
+            self.call.trace.program,
+            type(start) is not int,
+            self.is_reversed,
+        )
+        return program.built(
+            ("step change", self.track.number, varies, key, is_reversed),
+            _step_change,
+            *(program, self.track, varies, asked, is_reversed),
+        )
+
+    def _follow(self, start: Any, offsets: range) -> None:
+        if offsets and not self._is_settled:
+            change = self._compiled(start, Asked(), None)
+            for k in offsets:
+                self._step(change, start + k)
+                if self._is_settled:
+                    break
+
+    def _step(self, change: Callable[[Call], _Stepped], step: Any) -> list[tuple[Array, Array]]:
+        call = self.call
+        call.start, call.rows = step, [call.rows[-1], call.history.read(step)]
+        patch, self._is_settled, uses = change(call)
+        call.changed_row = row = list(call.rows[-1])
+        for (_, _, column), value in zip(patch.places, patch.values, strict=True):
+            row[column] = value
+        self.patch.include(patch)
+        return uses
+
+
+def _unused(constraint: Choice, particle: int) -> Exception:
+    keys = [key if type(key) is int else int(key[particle].flat[0]) for key in constraint.indices]
+    return in_particle(with_keys(constraint.address, keys), complaints.UNUSED, particle)
