@@ -77,7 +77,7 @@ def test_a_slip_is_named_with_its_line(message, body, use):
 @pytest.mark.parametrize(
     ("message", "body"),
     [
-        ("np.exp", lambda: lj.factor("f", math.exp(lj.sample("x", STANDARD)))),
+        ("np.exp", lambda: lj.factor("f", math.exp(lj.sample("x", STANDARD, shape=2)))),
         ("in a tuple", lambda: lj.sample(f"x[{lj.sample('k', lj.Poisson(rate=1))}]", STANDARD)),
         ("some branches only", lambda: lj.sample("x", STANDARD) > 0 and lj.sample("z", STANDARD)),
         ("np.where", lambda: sum(1 for x in lj.sample("x", STANDARD, shape=12) if x > 0)),

@@ -9,7 +9,8 @@ import scipy.special as sp
 from numpy.lib.stride_tricks import sliding_window_view
 
 import logjoint as lj
-from logjoint.graph.tracing import functions, stand_in
+from logjoint.graph.tracing import functions
+from logjoint.modeling.stand_ins import stand_in
 from tracing.assignment_cases import ASSIGNMENT
 from tracing.inputs import DATA, GROUP, INPUTS, KNOTS, MASK, SPARSE
 

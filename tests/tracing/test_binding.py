@@ -44,7 +44,7 @@ class Record:
 )
 def test_numbers_become_read_only_data_in_64_bits(given, expected):
     bound = bind_data(given)
-    assert type(bound) is Data
+    assert isinstance(bound, Data)
     assert not bound.flags.writeable
     np.testing.assert_array_equal(bound, np.array(expected), strict=True)
 

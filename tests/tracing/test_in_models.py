@@ -1,6 +1,5 @@
 """Models as users of other libraries write them: compiled and concrete runs must agree."""
 
-import math
 import pickle
 
 import numpy as np
@@ -184,12 +183,3 @@ def test_a_bad_index_is_named_however_it_is_used(run, group, spelling):
 
     with pytest.raises(lj.ModelError, match=r"(index|text).*test_in_models\.py"):
         run(model(group))
-
-
-def test_math_on_a_parameter_names_numpy():
-    @lj.model
-    def model():
-        lj.factor("f", math.exp(normal("a")))
-
-    with pytest.raises(lj.ModelError, match=r"np\.exp"):
-        lj.LogDensityFunction(model())

@@ -1,130 +1,237 @@
-"""A function with its own copy of the data that it reads from globals and closures.
+"""A function with its own copy of the data that it reads from globals, closures and objects.
 
-Without this, changing a global array would change every model already made from the function.
+Without this, changing a global would change every model already made from the function. What the
+code itself changes, such as a log or a cache, stays shared, and so do the objects of libraries.
 """
 
-import dis
+import copy
+import dataclasses
+import enum
+import functools
+import os
 import sys
-from functools import lru_cache
-from types import CellType, CodeType, FunctionType
+from types import CellType, FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
 
 import numpy as np
 
-from logjoint.graph.tracing import bind_data, stand_in
+from logjoint.graph.tracing import Array, bind_data
+from logjoint.graph.tracing.faults import LIBRARIES
+from logjoint.graph.tracing.traced import is_frozen, only_numbers
+from logjoint.modeling.code_facts import facts_of, read_cells
+from logjoint.modeling.stand_ins import in_model, stand_in
+
+_SCALARS = frozenset([int, float, bool, str, type(None), np.float64, np.int64])
+_STANDARD_LIBRARY = os.path.dirname(os.__file__) + os.sep
+_CONSTRUCTORS = ("__init__", "__post_init__", "__setstate__")
+_DEEPEST = 40
 
 
-@lru_cache(maxsize=1024)
-def _names(code: CodeType) -> tuple[frozenset[str], frozenset[str], bool]:
-    """The globals that code reads, the cells that it assigns, and whether it sets globals."""
-    read, assigned, sets_globals = set(), set(), False
-    for instruction in dis.get_instructions(code):
-        if instruction.opname in ("LOAD_GLOBAL", "LOAD_NAME"):
-            read.add(instruction.argval)
-        elif instruction.opname in ("STORE_DEREF", "DELETE_DEREF"):
-            assigned.add(instruction.argval)
-        sets_globals |= instruction.opname in ("STORE_GLOBAL", "DELETE_GLOBAL")
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            inner = _names(constant)
-            read |= inner[0]
-            assigned |= inner[1]
-            sets_globals |= inner[2]
-    return frozenset(read), frozenset(assigned), sets_globals
+class Wrapper:
+    """An object that holds a function, which is captured wherever the object is."""
+
+    function: Any
 
 
-def _snapshot(value: Any) -> Any:
-    """A copy of arrays, and of containers of them. Anything else is shared."""
-    if isinstance(value, np.ndarray) and value.dtype.kind in "fiub":
-        return bind_data(value)
-    pandas = sys.modules.get("pandas")
-    if pandas and isinstance(value, pandas.Series | pandas.DataFrame):
-        return value.copy()
-    if type(value) is dict and any(isinstance(item, np.ndarray) for item in value.values()):
-        return {key: _snapshot(item) for key, item in value.items()}
-    return stand_in(value)
+class _ModuleCopy:
+    """Some of a module's globals as they were, and the rest as they are."""
+
+    def __init__(self, module: ModuleType) -> None:
+        self._module = module
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(object.__getattribute__(self, "_module"), name)
 
 
-class Capture:
-    """Rebuilds a function, and the helpers from its own module that it calls, on copied data."""
+def captured(function: Any, arguments: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+    """The function, with the user's helpers that it calls, and its arguments, on copied data."""
+    shared: set[int] = set()
+    if type(function) is FunctionType:
+        changed = facts_of(function.__code__).changed
+        shared.update(id(value) for name, value in arguments.items() if name in changed)
+    while True:  # One helper may show that what an earlier one only read has to be shared.
+        capture = _Capture(getattr(function, "__globals__", {}), shared)
+        result = capture.take(function), {key: capture.take(x) for key, x in arguments.items()}
+        capture.fill_modules()
+        if shared.isdisjoint(capture.data):
+            return result
 
-    def __init__(self, function: Any) -> None:
-        self._rebuilt: dict[FunctionType, FunctionType] = {}
-        self._home = getattr(function, "__globals__", None)
-        self._globals: dict[str, Any] = dict(self._home or {})
-        self._taken: set[str] = set()
-        self.function = self._take(function)
 
-    def _take(self, value: Any) -> Any:
-        if type(value) is not FunctionType or value.__globals__ is not self._home:
-            return _snapshot(value)
-        if value not in self._rebuilt:
-            self._rebuild(value)
-        return self._rebuilt[value]
+def _is_token(value: Any) -> bool:
+    """Whether a value is equal only to itself, so that a copy could not stand for it."""
+    kind: Any = type(value)
+    return kind.__eq__ is vars(object)["__eq__"]
 
-    def _rebuild(self, function: FunctionType) -> None:
-        code = function.__code__
-        read, assigned, sets_globals = _names(code)
-        cells = dict(zip(code.co_freevars, function.__closure__ or (), strict=True))
-        own = {
-            name: CellType()
-            for name, cell in cells.items()
-            if name not in assigned and _is_set(cell)
-        }
-        copy = FunctionType(
+
+class _Capture:
+    def __init__(self, home: dict[str, Any], shared: set[int]) -> None:
+        self.home, self.shared = home, shared
+        # A submodel is run as soon as it is bound, so only its code needs rebuilding.
+        self.copies_data = not in_model.get()
+        # By the id of the original, which is kept so that no other object gets that id.
+        self.data: dict[int, tuple[Any, Any]] = {}
+        self.code: dict[int, tuple[Any, Any]] = {}
+        self.namespaces: dict[int, tuple[dict[str, Any], set[str]]] = {}
+        self.modules: list[tuple[ModuleType, _ModuleCopy]] = []
+        self.attributes: set[str] = set()
+
+    def is_users(self, namespace: dict[str, Any]) -> bool:
+        """Whether a module is the user's own, and not an installed library."""
+        package = str(namespace.get("__name__")).partition(".")[0]
+        if namespace is self.home:
+            return True
+        if package in LIBRARIES:
+            return False
+        if package in ("__main__", str(self.home.get("__name__")).partition(".")[0]):
+            return True
+        path = str(namespace.get("__file__"))
+        is_installed = path.startswith(_STANDARD_LIBRARY) or f"-packages{os.sep}" in path
+        return path.endswith(".py") and not is_installed
+
+    def take(self, value: Any, depth: int = 0) -> Any:
+        kind = type(value)
+        if kind in _SCALARS or depth > _DEEPEST:
+            return value
+        if known := self.code.get(id(value)) or self.data.get(id(value)):
+            return known[1]
+        if kind is FunctionType and self.is_users(value.__globals__):
+            return self.rebuild(value)
+        if isinstance(value, ModuleType) and self.is_users(vars(value)):
+            self.modules.append((value, _ModuleCopy(value)))
+            self.code[id(value)] = self.modules[-1]
+            return self.modules[-1][1]
+        if isinstance(value, Wrapper):
+            self.code[id(value)] = (value, own := copy.copy(value))  # It may call itself.
+            own.function = self.take(value.function)
+            return own
+        if kind is MethodType:
+            return MethodType(self.take(value.__func__), self.take(value.__self__))
+        if kind is functools.partial:
+            return kind(self.take(value.func), *self.take(value.args), **self.take(value.keywords))
+        is_shared = not self.copies_data or id(value) in self.shared
+        if is_shared or (own := self.copy_of(value, depth + 1)) is value:
+            return stand_in(value)
+        self.data[id(value)] = (value, own)
+        return own
+
+    def take_global(self, value: Any, namespace: dict[str, Any]) -> Any:
+        """Arrays that the model's own module names are its data, as its arguments are."""
+        if namespace is self.home:
+            if isinstance(value, np.ndarray) and value.dtype.kind in "fiub":
+                return bind_data(value)
+            if type(value) is dict and any(isinstance(x, np.ndarray) for x in value.values()):
+                return {key: self.take_global(item, namespace) for key, item in value.items()}
+        return self.take(value)
+
+    def copy_of(self, value: Any, depth: int) -> Any:
+        kind = type(value)
+        if isinstance(value, np.ndarray):
+            if isinstance(value, Array) and is_frozen(value):
+                return value
+            own: Any = copy.copy(value)
+            return own.view(Array) if kind is np.ndarray and own.dtype.kind in "fiub" else own
+        if kind is list or (isinstance(value, tuple) and (kind is tuple or hasattr(kind, "_make"))):
+            items = value if only_numbers(value) else [self.take(x, depth) for x in value]
+            return getattr(kind, "_make", kind)(items)
+        if isinstance(value, dict) and kind.__module__ in ("builtins", "collections"):
+            self.shared.update(id(key) for key in value if _is_token(key))
+            own = copy.copy(value)
+            for key, item in value.items():
+                own[key] = self.take(item, depth)
+            return own
+        if kind is set:
+            self.shared.update(id(key) for key in value if _is_token(key))
+            return set(value)
+        if kind.__module__.startswith(("pandas", "scipy.sparse")) and hasattr(kind, "shape"):
+            return value.copy()
+        if kind is type and self.is_namespace(value):
+            members = {k: self.take(x, depth) for k, x in vars(value).items() if k[0] != "_"}
+            return type(value.__name__, (value,), members)
+        return self.copy_of_object(value, depth) if self.is_record(kind) else value
+
+    def is_users_class(self, kind: type) -> bool:
+        module = sys.modules.get(kind.__module__)
+        return self.is_users(vars(module) if module else {"__name__": kind.__module__})
+
+    def is_namespace(self, kind: type) -> bool:
+        """Whether a class has only settings, as in `class Prior: scale = 2.0`."""
+        members = vars(kind)
+        has_settings = any(name[0] != "_" for name in members)
+        has_code = any(map(callable, members.values())) or any(
+            hasattr(member, "__get__") for name, member in members.items() if name[0] != "_"
+        )
+        is_plain = kind.__bases__ == (object,) and has_settings and not has_code
+        return is_plain and self.is_users_class(kind)
+
+    def is_record(self, kind: type) -> bool:
+        """Whether objects of this class are the user's, and none of their methods changes them."""
+        if kind is SimpleNamespace:
+            return True
+        bases = [base for base in kind.__mro__[:-1] if base.__module__ not in ("abc", "typing")]
+        if not bases or issubclass(kind, enum.Enum) or not all(map(self.is_users_class, bases)):
+            return False
+        codes = [
+            method.__code__
+            for base in bases
+            for name, method in vars(base).items()
+            if type(method) is FunctionType and name not in _CONSTRUCTORS
+        ]
+        return not hasattr(kind, "__del__") and not any(
+            code.co_argcount and code.co_varnames[0] in facts_of(code).changed for code in codes
+        )
+
+    def copy_of_object(self, value: Any, depth: int) -> Any:
+        if any(member is value for member in vars(type(value)).values()):
+            return value  # A named constant of its class, which is known by its identity.
+        names = list(getattr(value, "__dict__", ()))
+        names += (
+            [x.name for x in dataclasses.fields(value)] if dataclasses.is_dataclass(value) else []
+        )
+        if not names:
+            return value
+        own = copy.copy(value)
+        self.data[id(value)] = (value, own)
+        for name in names if own is not value else ():
+            object.__setattr__(own, name, self.take(getattr(value, name), depth))
+        return own
+
+    def rebuild(self, function: FunctionType) -> FunctionType:
+        code, namespace = function.__code__, function.__globals__
+        facts, cells = facts_of(code), read_cells(function)
+        own_globals, taken = self.namespaces.setdefault(id(namespace), (dict(namespace), set()))
+        own_cells = {name: CellType() for name in cells}
+        closure = zip(code.co_freevars, function.__closure__ or (), strict=True)
+        own = FunctionType(
             code,
-            function.__globals__ if sets_globals else self._globals,
+            namespace if facts.assigned_globals else own_globals,
             function.__name__,
             None,
-            tuple(own.get(name, cell) for name, cell in cells.items()),
+            tuple(own_cells.get(name, cell) for name, cell in closure),
         )
-        copy.__qualname__, copy.__dict__ = function.__qualname__, function.__dict__
-        self._rebuilt[function] = copy
-        copy.__defaults__ = tuple(map(self._take, function.__defaults__ or ())) or None
-        copy.__kwdefaults__ = {k: self._take(v) for k, v in (function.__kwdefaults__ or {}).items()}
-        for name, cell in own.items():
-            cell.cell_contents = self._take(cells[name].cell_contents)
-        for name in sorted(read - self._taken):
-            if name in self._globals and name not in self._taken:
-                self._taken.add(name)
-                self._globals[name] = self._take(self._globals[name])
+        own.__qualname__, own.__dict__ = function.__qualname__, function.__dict__
+        self.code[id(function)] = (function, own)
+        self.attributes |= facts.attributes
+        read = {name: namespace[name] for name in sorted(facts.globals) if name in namespace}
+        for name, value in (read | {k: cell.cell_contents for k, cell in cells.items()}).items():
+            if name in facts.changed or (name in facts.compared and _is_token(value)):
+                self.shared.add(id(value))
+        take = functools.partial(self.take_global, namespace=namespace)
+        own.__defaults__ = tuple(map(take, function.__defaults__ or ())) or None
+        own.__kwdefaults__ = {k: take(x) for k, x in (function.__kwdefaults__ or {}).items()}
+        for name, cell in cells.items():
+            own_cells[name].cell_contents = take(cell.cell_contents)
+        for name, value in read.items():
+            if name not in taken:
+                taken.add(name)
+                own_globals[name] = take(value)
+        return own
 
-
-def outside_values(function: FunctionType) -> list[Any]:
-    """What a function's own code reads from its defaults, its closure and its globals."""
-    read, assigned, _ = _names(code := function.__code__)
-    cells = zip(code.co_freevars, function.__closure__ or (), strict=True)
-    return [
-        function.__defaults__,
-        function.__kwdefaults__,
-        *[cell.cell_contents for name, cell in cells if name not in assigned and _is_set(cell)],
-        *map(function.__globals__.get, read),
-    ]
-
-
-def reads_argument(function: Any, name: str) -> bool:
-    """Whether a function's code may use an argument for anything but its length or shape."""
-    code = getattr(function, "__code__", None)
-    if code is None or name not in code.co_varnames or name in code.co_cellvars:
-        return True
-    words = [word for step in dis.get_instructions(code) for word in _words(step)]
-    neighbours = zip(["", *words], words, [*words[1:], ""], strict=False)
-    return any(
-        word == name and before != "len" and after not in ("shape", "size")
-        for before, word, after in neighbours
-    )
-
-
-def _words(instruction: dis.Instruction) -> tuple[Any, ...]:
-    """The names that an instruction loads. Newer Pythons load two locals in one."""
-    if "LOAD" not in instruction.opname or "CONST" in instruction.opname:
-        return ()
-    return instruction.argval if isinstance(instruction.argval, tuple) else (instruction.argval,)
-
-
-def _is_set(cell: CellType) -> bool:
-    try:
-        _ = cell.cell_contents
-    except ValueError:
-        return False
-    return True
+    def fill_modules(self) -> None:
+        """Copy those globals of the user's modules that any of the code may name as attributes."""
+        while pending := [
+            (own, name, vars(module)[name])
+            for module, own in self.modules
+            for name in sorted(self.attributes & vars(module).keys() - vars(own).keys())
+        ]:
+            for own, name, value in pending:
+                vars(own)[name] = self.take(value)

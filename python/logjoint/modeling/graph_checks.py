@@ -16,7 +16,7 @@ from logjoint.graph.evaluate import evaluate
 from logjoint.graph.node import Node, topological
 from logjoint.graph.ops.formula import find_formula
 from logjoint.graph.tracing import Data, Traced
-from logjoint.modeling.captured import outside_values, reads_argument
+from logjoint.modeling.code_facts import outside_values, reads_argument
 from logjoint.modeling.site import DataError, Role
 from logjoint.modeling.site_graph import SiteGraph
 from logjoint.values import VarName
@@ -77,7 +77,7 @@ def _warn_of_forgotten_data(model: "Model", sites: Sequence[SiteGraph]) -> None:
     data = {
         name: value
         for name, value in model.arguments.items()
-        if type(value) is Data and value.ndim and value.size
+        if isinstance(value, Data) and value.ndim and value.size
     }
     if not data or model.released:
         return

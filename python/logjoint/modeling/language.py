@@ -8,7 +8,7 @@ import numpy as np
 from logjoint.errors import ModelError
 from logjoint.graph import build as g
 from logjoint.graph.plain import is_masked_array
-from logjoint.graph.tracing import Data, Traced, is_traced, symbol
+from logjoint.graph.tracing import Array, Data, Traced, is_traced, symbol
 from logjoint.graph.tracing.traced import as_traced, lasting
 from logjoint.modeling import nests
 from logjoint.modeling.models import Model, as_model
@@ -116,7 +116,10 @@ def _columns(xs: Any) -> Any:
         raise ModelError(
             f"a loop runs over arrays, got the scalar {xs!r}; for a count, use length="
         )
-    return column.view(Data) if type(column) is np.ndarray else column
+    if type(column) is not np.ndarray:
+        return column
+    # Steps that the model numbers itself may reach back from the first one, as in x[t - 1].
+    return column.view(Array if type(xs) in (Array, range) else Data)
 
 
 def external(

@@ -11,7 +11,8 @@ import numpy as np
 
 from logjoint.errors import ModelError
 from logjoint.graph.tracing import bind_data
-from logjoint.modeling.captured import Capture
+from logjoint.modeling.captured import Wrapper, captured
+from logjoint.modeling.stand_ins import in_model
 from logjoint.values import Spelling, ValueTree, VarName
 from logjoint.values.varname import PYTHON, suggestion
 
@@ -42,15 +43,14 @@ class Model:
         nothing = ValueTree(None, spelling)
         vars(self).update(spelling=spelling, conditioned=nothing, fixed=nothing, released=())
         vars(self).update(coords=MappingProxyType({}), cache={})
-        self._bind(function, args, kwargs or {})
+        self._keep(*captured(function, _bound(function, args, kwargs or {})), len(args))
 
-    def _bind(self, function: Any, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> None:
-        named = dict(zip(_positional_names(function, len(args)), args, strict=True))
-        bound = list(bind_data(named | dict(kwargs)).values())
+    def _keep(self, function: Any, arguments: dict[str, Any], positional: int) -> None:
+        items = list(arguments.items())
         vars(self).update(
-            function=Capture(function).function,
-            args=tuple(bound[: len(args)]),
-            kwargs=MappingProxyType(dict(zip(kwargs, bound[len(args) :], strict=True))),
+            function=function,
+            args=tuple(value for _, value in items[:positional]),
+            kwargs=MappingProxyType(dict(items[positional:])),
         )
 
     @property
@@ -66,7 +66,11 @@ class Model:
 
     def call(self) -> Any:
         """Call the function on its data. Only a run does this."""
-        return self.function(*self.args, **self.kwargs)
+        token = in_model.set(True)
+        try:
+            return self.function(*self.args, **self.kwargs)
+        finally:
+            in_model.reset(token)
 
     def replace(self, **fields: Any) -> Self:
         """A model that differs in these fields."""
@@ -77,7 +81,7 @@ class Model:
     def with_args(self, *args: Any, **kwargs: Any) -> Self:
         """The same model, conditioning and labels on other arguments."""
         changed = self.replace()
-        changed._bind(self.function, args, kwargs)
+        changed._keep(self.function, _bound(self.function, args, kwargs), len(args))
         return changed
 
     def condition(self, values: Any = None, /, **named: Any) -> Self:
@@ -173,7 +177,8 @@ class Model:
         import pickle
 
         vars(self).update(state, coords=MappingProxyType(state["coords"]))
-        self._bind(*pickle.loads(state["function"]))
+        function, args, kwargs = pickle.loads(state["function"])
+        self._keep(*captured(function, _bound(function, args, kwargs)), len(args))
 
     def __repr__(self) -> str:
         described = (f"{name}={_brief(value)}" for name, value in self.arguments.items())
@@ -184,7 +189,7 @@ class Model:
         return text
 
 
-class ModelFunction:
+class ModelFunction(Wrapper):
     """What `@lj.model` makes of a function: calling it binds data and gives a Model."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
@@ -243,6 +248,11 @@ def as_model(given: Any) -> Model:
 
 def _call_it_first(function: ModelFunction) -> str:
     return f"expected a Model, got the model function itself: call it first, as in {function}"
+
+
+def _bound(function: Any, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> dict[str, Any]:
+    named = dict(zip(_positional_names(function, len(args)), args, strict=True))
+    return bind_data(named | dict(kwargs))
 
 
 def _positional_names(function: Any, count: int) -> list[str]:

@@ -9,6 +9,7 @@ from logjoint.distributions import Distribution
 from logjoint.errors import ModelError
 from logjoint.graph.plain import is_masked_array
 from logjoint.graph.tracing import Data, Traced, is_traced
+from logjoint.graph.tracing.entries import Entry
 from logjoint.graph.tracing.traced import as_numbers, as_traced, is_frozen
 
 _READY = frozenset([np.float64, np.int64])
@@ -59,7 +60,7 @@ def as_operand(value: Any, masked: bool = False) -> Any:
         return value
     if kind is float:
         return np.float64(value)
-    if kind is int and -(2**63) <= value < 2**63:
+    if kind is Entry or (kind is int and -(2**63) <= value < 2**63):
         return np.int64(value)
     if kind is Traced:
         if value.node.is_constant:
@@ -79,8 +80,8 @@ def as_operand(value: Any, masked: bool = False) -> Any:
         array = as_numbers(value)
     except ValueError as error:
         raise ModelError(getattr(error, "problem", f"expected an array: {error}")) from None
-    if type(value) is Data and array.ndim and is_frozen(array):
-        return value
+    if isinstance(value, Data) and array.ndim and is_frozen(array):
+        return value if kind is Data else value.view(Data)
     return np.array(array, dtype=np.float64 if array.dtype.kind == "f" else None)[()]
 
 

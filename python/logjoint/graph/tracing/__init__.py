@@ -11,7 +11,7 @@ from logjoint.graph.tracing import (  # noqa: F401
     special,
     ufunc_methods,
 )
-from logjoint.graph.tracing.binding import Table, bind_data
+from logjoint.graph.tracing.binding import bind_data
 from logjoint.graph.tracing.branches import (
     MAX_PATHS,
     Path,
@@ -21,9 +21,9 @@ from logjoint.graph.tracing.branches import (
     is_tracing,
     merge,
 )
-from logjoint.graph.tracing.data import Data, asarray, zeros
+from logjoint.graph.tracing.data import Array, Data, asarray, zeros
 from logjoint.graph.tracing.faults import TracingError, explained
-from logjoint.graph.tracing.stand_ins import stand_in
+from logjoint.graph.tracing.frames import Table
 from logjoint.graph.tracing.traced import (
     Traced,
     as_node,
@@ -35,6 +35,7 @@ from logjoint.graph.tracing.traced import (
 
 __all__ = [
     "MAX_PATHS",
+    "Array",
     "Data",
     "Path",
     "Table",
@@ -53,7 +54,6 @@ __all__ = [
     "is_traced",
     "is_tracing",
     "merge",
-    "stand_in",
     "symbol",
     "zeros",
 ]

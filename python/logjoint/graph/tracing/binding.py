@@ -3,72 +3,20 @@
 import copy
 import dataclasses
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
-from numpy.lib.mixins import NDArrayOperatorsMixin
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import NDArray
 
 from logjoint.errors import ModelError
 from logjoint.graph.tracing.data import Data
+from logjoint.graph.tracing.frames import Column, Table, column_of
 from logjoint.graph.tracing.traced import Traced, as_traced, is_frozen, is_traced, only_numbers
 
 _WIDEST: dict[str, Any] = {"f": np.float64, "i": np.int64, "u": np.int64}
 _NUMBER = (int, float, np.integer, np.floating, np.bool_)
-
-
-class Table(NDArrayOperatorsMixin):
-    """A bound data frame: columns by name or attribute, and a matrix in arithmetic."""
-
-    def __init__(self, columns: dict[Any, Data], length: int) -> None:
-        self._columns = columns
-        self.columns = list(columns)
-        self.shape = (length, len(columns))
-        self.ndim = 2
-
-    def __getitem__(self, key: Any) -> Any:
-        if isinstance(key, list):
-            return Table({name: self[name] for name in key}, len(self))
-        if isinstance(key, np.ndarray | slice):
-            rows = {name: column[key] for name, column in self._columns.items()}
-            return Table(rows, len(np.arange(len(self))[key]))
-        if key not in self._columns:
-            raise ModelError(f"the data frame has no column {key!r}, only {self.columns}")
-        return self._columns[key]
-
-    def __getattr__(self, name: str) -> Any:
-        if name in self.__dict__.get("_columns", ()):
-            return self._columns[name]
-        raise AttributeError(
-            f"a data frame inside a model has its columns, .values and .shape, but no {name!r}; "
-            "do other pandas work before passing it"
-        )
-
-    def __len__(self) -> int:
-        return self.shape[0]
-
-    def __iter__(self) -> Iterator[Any]:
-        return iter(self.columns)
-
-    def to_numpy(self, dtype: DTypeLike | None = None) -> Data:
-        for name, column in self._columns.items():
-            if column.dtype.kind not in "fib":
-                raise ModelError(
-                    f"column {name!r} of the data frame is not numeric. Leave it out, or code it "
-                    "with pd.get_dummies or pd.factorize"
-                )
-        return _frozen(np.array(np.column_stack(list(self._columns.values())), dtype))
-
-    values = property(to_numpy)
-
-    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
-        return np.array(self.to_numpy(dtype))
-
-    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Any:
-        arrays = (x.to_numpy() if isinstance(x, Table) else x for x in args)
-        return getattr(ufunc, method)(*arrays, **kwargs)
 
 
 def _frozen(array: NDArray[Any]) -> Data:
@@ -104,10 +52,20 @@ def _column(series: Any) -> Data:
     return _frozen(_widened(values))
 
 
+def _series(series: Any) -> Data:
+    values = _column(series)
+    if isinstance(series.dtype, np.dtype) and series.dtype.kind in "fiub":
+        # Share the one copy, which is also safe from overflow.
+        own = type(series)(values.view(np.ndarray), series.index, name=series.name, copy=False)
+    else:
+        own = series.copy()
+    return column_of(values, own.copy)
+
+
 def _is_numeric(items: Any) -> bool:
     return only_numbers(items) or all(
         isinstance(item, _NUMBER)
-        or (isinstance(item, np.ndarray) and type(item) in (np.ndarray, Data))
+        or (isinstance(item, np.ndarray) and not hasattr(type(item), "mask"))
         or (isinstance(item, list | tuple) and _is_numeric(item))
         for item in items
     )
@@ -157,10 +115,12 @@ class _Binder:
         if isinstance(value, Traced):
             return +value if value.shape and value.values is None else value
         if isinstance(value, np.ndarray):
-            if hasattr(value, "mask"):
+            if hasattr(type(value), "mask"):
                 return _masked(value)
             if isinstance(value, Data) and is_frozen(value):
                 return value
+            if isinstance(value, Column) and value.source is not None:
+                return column_of(_frozen(_widened(value)), value.source)
             return as_traced(value) if is_traced(value) else _frozen(_widened(value))
         if isinstance(value, list):
             return self.bind_list(value, name)
@@ -179,10 +139,10 @@ class _Binder:
         if pandas and isinstance(value, pandas.Series | pandas.DataFrame):
             self.check_index(value.index, name or "the data")
             if isinstance(value, pandas.Series):
-                return _column(value)
+                return _series(value)
             if not value.columns.is_unique:
                 raise ModelError(f"the data frame {name} has two columns of the same name")
-            return Table({key: _column(column) for key, column in value.items()}, len(value))
+            return Table({key: _series(column) for key, column in value.items()}, len(value))
         if pandas and isinstance(value, pandas.Index | pandas.api.extensions.ExtensionArray):
             return _column(value)
         if hasattr(type(value), "tocoo"):  # a sparse matrix

@@ -4,6 +4,7 @@ import functools
 from collections.abc import Callable, Hashable, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, field
+from types import FrameType
 from typing import Any, NamedTuple
 
 from logjoint.graph import build as g
@@ -31,6 +32,7 @@ class Path(NamedTuple):
 class _Run:
     script: list[bool]  # the answers to give first; later questions get True
     spare_paths: int
+    traced_calls: set[Hashable]  # those whose arrays are later given traced values
     decisions: Decisions = ()
     answers: dict[Hashable, bool] = field(default_factory=dict)
 
@@ -41,6 +43,35 @@ _RUN: ContextVar[_Run | None] = ContextVar("logjoint_run", default=None)
 def is_tracing() -> bool:
     """Whether the caller runs inside `explore`."""
     return _RUN.get() is not None
+
+
+class Origin(NamedTuple):
+    """The call in a model's code that made an array."""
+
+    call: Hashable
+    traced_calls: set[Hashable]
+
+    @property
+    def must_trace(self) -> bool:
+        return self.call in self.traced_calls
+
+
+class _Retrace(BaseException):
+    """Starts the current path again."""
+
+
+def origin_of(caller: FrameType) -> Origin | None:
+    """The call that this frame is making, if it is being traced."""
+    run = _RUN.get()
+    return Origin((id(caller.f_code), caller.f_lasti), run.traced_calls) if run else None
+
+
+def retrace(origin: Origin | None) -> None:
+    """Start the path again, with a traced array from that call. Returns if that cannot help."""
+    run = _RUN.get()
+    if run and origin and origin.traced_calls is run.traced_calls and not origin.must_trace:
+        run.traced_calls.add(origin.call)
+        raise _Retrace
 
 
 def decisions() -> Decisions:
@@ -96,14 +127,18 @@ def explore(function: Callable[[], Any]) -> list[Path]:
     """
     paths: list[Path] = []
     scripts: list[list[bool]] = [[]]
+    traced_calls: set[Hashable] = set()
     while scripts:
         script = scripts.pop()
         given = len(script)
-        run = _Run(script, MAX_PATHS - len(paths) - len(scripts) - 1)
+        run = _Run(script, MAX_PATHS - len(paths) - len(scripts) - 1, traced_calls)
         token = _RUN.set(run)
         result, failure = None, None
         try:
             result = function()
+        except _Retrace:
+            scripts.append(script[:given])
+            continue
         except Exception as error:
             failure = explained(error, tracing=True)
             if failure is not error and failure is not error.__cause__:

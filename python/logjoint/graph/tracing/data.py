@@ -1,4 +1,4 @@
-"""The arrays that a model's data arrives in, and `asarray` and `zeros`."""
+"""The arrays of plain numbers that a model's code sees, and `asarray` and `zeros`."""
 
 import sys
 from collections.abc import Iterator
@@ -7,41 +7,56 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from logjoint.graph.tracing.branches import is_tracing
-from logjoint.graph.tracing.faults import TracingError, is_users
-from logjoint.graph.tracing.indexing import (
-    NegativeEntry,
-    check_bounds,
-    checked_key,
-    truncation_error,
-)
+from logjoint.graph.tracing.branches import Origin, is_tracing, retrace
+from logjoint.graph.tracing.entries import Entry, entry
+from logjoint.graph.tracing.faults import TracingError, changes_data, is_users
+from logjoint.graph.tracing.indexing import check_bounds, checked_key, truncation_error
 from logjoint.graph.tracing.traced import as_numbers, as_traced, dtype_for, is_traced
 
-_get_item = np.ndarray.__getitem__
-_PLAIN_PARTS = frozenset([int, slice])
+_get_item, _set_item = np.ndarray.__getitem__, np.ndarray.__setitem__
+_PLAIN_PARTS = frozenset([int, slice, np.int64, Entry])
 _NEW_ARRAYS = (np.copy, np.zeros_like, np.ones_like, np.empty_like)
+# NumPy gives these a plain ndarray for a result, though its numbers are those of the data.
+_JOINS = {np.concatenate, np.stack, np.hstack, np.vstack, np.column_stack, np.append}
 
 
-class Data(np.ndarray[Any, Any]):
-    """An ndarray that takes traced indices, and whose negative entries are refused as indices."""
+def _is_plain(key: Any) -> bool:
+    kind = type(key)
+    return kind in _PLAIN_PARTS or (kind is tuple and _PLAIN_PARTS.issuperset(map(type, key)))
+
+
+class Array(np.ndarray[Any, Any]):
+    """An ndarray that takes traced indices, and checks the others.
+
+    It cannot hold a traced value. If it has an origin, storing one runs the model again with a
+    traced array in its place, so arrays that only ever hold numbers stay fit for any library.
+    """
+
+    __array_priority__ = 1.0
+    is_data = False
+    origin: Origin | None = None
+
+    def __array_finalize__(self, source: Any) -> None:
+        if isinstance(source, Array) and source.origin is not None:
+            self.origin = source.origin
 
     def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
         if return_scalar:
             return array[()]
-        return array.view(Data) if type(array) is np.ndarray else array
+        if type(array) is np.ndarray:
+            array = array.view(Data if self.is_data else Array)
+            array.origin = self.origin
+        return array
 
-    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
-        result = super().__array_function__(function, types, args, kwargs)
-        if result is NotImplemented or function not in _NEW_ARRAYS:
-            return result
-        return _ready_for_assignment(result)
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        return np.ndarray.view, (self.view(np.ndarray), Data if self.is_data else Array)
 
     def copy(self, order: Any = "C") -> Any:
-        return _ready_for_assignment(super().copy(order))
+        copy = super().copy(order)
+        return copy if self.origin else _ready_for_assignment(copy)
 
     def __getitem__(self, key: Any) -> Any:
-        plain = type(key) is int or (type(key) is tuple and _PLAIN_PARTS.issuperset(map(type, key)))
-        if not plain and self.dtype.names is None:
+        if not _is_plain(key) and self.dtype.names is None:
             key = checked_key(key)
             if is_traced(key):
                 return as_traced(self)[key]
@@ -50,23 +65,31 @@ class Data(np.ndarray[Any, Any]):
         except IndexError:
             check_bounds(checked_key(key), self.shape)
             raise
-        return NegativeEntry(item) if type(item) is np.int64 and item < 0 else item
+        return entry(item) if type(item) is np.int64 and self.is_data else item
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        if not self.dtype.hasobject and (is_traced(value) or is_traced(key)):
-            raise TracingError(
-                "this array cannot hold values that depend on parameters. Make it with "
-                "lj.zeros(shape), or copy the data with lj.asarray(x), inside the model"
-            )
-        whole = self.dtype.kind == "i" and np.asarray(value).dtype.kind == "f"
-        if whole and np.any(np.floor(value) != value):
-            raise truncation_error()
-        super().__setitem__(key if self.dtype.names else checked_key(key), value)
+        if not _is_plain(key) and self.dtype.names is None:
+            key = checked_key(key)
+        needs_numbers = not self.dtype.hasobject and is_traced(value)
+        if is_traced(key) or (needs_numbers and (value := as_traced(value).known()) is None):
+            raise self._cannot_hold()
+        _set_item(self, key, value)
+
+    def _cannot_hold(self) -> Exception:
+        """What to raise when a traced value is stored, unless the model can be run again."""
+        if not self.flags.writeable:
+            return changes_data()
+        retrace(self.origin)
+        return TracingError(
+            "this array cannot hold values that depend on parameters. Make it with "
+            "lj.zeros(shape), or copy the data with lj.asarray(x), inside the model"
+        )
 
     def __iter__(self) -> Iterator[Any]:
-        if self.ndim == 1 and (self.dtype.kind != "i" or self.min(initial=0) >= 0):
-            return iter(self.view(np.ndarray))
-        return (self[row] for row in range(len(self)))
+        if self.ndim != 1:
+            return (self[row] for row in range(len(self)))
+        items = iter(self.view(np.ndarray))
+        return map(entry, items) if self.is_data and self.dtype.kind == "i" else items
 
     def __repr__(self) -> str:
         return repr(self.view(np.ndarray))
@@ -86,9 +109,30 @@ class Data(np.ndarray[Any, Any]):
             return as_traced(self).searchsorted(v, side)
         return super().searchsorted(v, side, sorter)
 
-    def to_numpy(self, dtype: DTypeLike | None = None) -> Any:
+
+class Data(Array):
+    """An Array of a model's data, whose negative entries are refused as indices."""
+
+    __array_priority__ = 2.0
+    is_data = True
+
+    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        result = super().__array_function__(function, types, args, kwargs)
+        if function in _JOINS and type(result) in (np.ndarray, Array):
+            return result.view(Data)
+        if result is NotImplemented or function not in _NEW_ARRAYS:
+            return result
+        return _ready_for_assignment(result)
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        cuts = self.dtype.kind == "i" and not self.origin and not is_traced(value)
+        if cuts and np.asarray(value).dtype.kind == "f" and np.any(np.floor(value) != value):
+            raise truncation_error()
+        super().__setitem__(key, value)
+
+    def to_numpy(self, dtype: DTypeLike | None = None, copy: bool = False) -> Any:
         """For code written for the pandas Series that this array may have been."""
-        return self if dtype is None else self.astype(dtype)
+        return self.view(Data).astype(dtype or self.dtype, copy=copy)
 
     values = property(to_numpy)
 

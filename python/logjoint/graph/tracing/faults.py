@@ -11,7 +11,7 @@ from logjoint.errors import ModelError
 
 _OWN_VERSIONS = ("logsumexp", "softmax", "log_softmax", "solve_triangular", "cho_solve", "expm")
 _IN_NUMPY_LINALG = ("cholesky", "solve", "inv", "det", "eigh", "eigvalsh", "norm")
-_LIBRARIES = ("logjoint", "numpy", "scipy", "pandas")
+LIBRARIES = ("logjoint", "numpy", "scipy", "pandas")
 _OBJECT_ARRAY_SIGNS = (
     "dtype('O')",
     "loop of ufunc does not support",
@@ -69,6 +69,13 @@ def not_an_integer() -> TracingError:
     )
 
 
+def negative_index(lowest: int) -> BadIndexError:
+    return BadIndexError(
+        f"an index from the data is negative ({lowest}). Indices count from 0, and pandas codes a "
+        "missing label as -1: drop those rows or give them a code of their own"
+    )
+
+
 def changes_data(where: str | None = None) -> ModelError:
     return ModelError(
         "the model changes its data in place. Write x = x - y for x -= y, or change a copy made "
@@ -82,7 +89,7 @@ def _package(frame: FrameType) -> str:
 
 
 def is_users(frame: FrameType) -> bool:
-    return _package(frame) not in _LIBRARIES
+    return _package(frame) not in LIBRARIES
 
 
 def _library_frames(innermost_first: Iterable[FrameType]) -> Iterable[FrameType]:
@@ -127,6 +134,10 @@ def _line_of(error: BaseException) -> str | None:
     return None
 
 
+def _takes_data_for_a_list(error: AttributeError) -> bool:
+    return getattr(type(error.obj), "is_data", False) and hasattr(list, error.name or "")
+
+
 def explained(error: Exception, tracing: bool = False) -> Exception:
     """A ModelError that says what `error` means for a model, or else `error` itself."""
     if isinstance(error, ModelError):
@@ -144,6 +155,12 @@ def explained(error: Exception, tracing: bool = False) -> Exception:
         )
     if isinstance(error, IndexError) and "index" in text:
         return BadIndexError(f"{text}; indices count from 0", where)
+    if isinstance(error, AttributeError) and _takes_data_for_a_list(error):
+        return ModelError(
+            f"a list becomes an array when it is passed to a model, and has no .{error.name}. "
+            f"Write list(x).{error.name}, or pass a tuple",
+            where,
+        )
     if isinstance(error, ValueError) and "read-only" in text:
         return changes_data(where)
     if isinstance(error, ValueError) and "broadcast" in text:

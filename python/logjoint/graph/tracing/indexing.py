@@ -9,8 +9,10 @@ import numpy as np
 from logjoint.errors import ModelError
 from logjoint.graph import build as g
 from logjoint.graph.node import Node
+from logjoint.graph.tracing.branches import decisions
 from logjoint.graph.tracing.cells import pick
-from logjoint.graph.tracing.faults import BadIndexError, TracingError
+from logjoint.graph.tracing.entries import Entry, NegativeEntry
+from logjoint.graph.tracing.faults import BadIndexError, TracingError, negative_index
 from logjoint.graph.tracing.traced import (
     BOOL,
     FLOAT,
@@ -25,19 +27,12 @@ from logjoint.graph.tracing.traced import (
 
 _ALL = slice(None)
 _ZERO = g.constant(0.0)
-_PLAIN_INTEGERS = (int, np.int64)
-
-
-class NegativeEntry(np.int64):
-    """A negative integer read from the data: a number like any other, but not an index."""
+_PLAIN_INTEGERS = (int, np.int64, Entry)
 
 
 def _refuse_negative(lowest: int) -> None:
     if lowest < 0:
-        raise BadIndexError(
-            f"an index from the data is negative ({lowest}). Indices count from 0, and pandas "
-            "codes a missing label as -1: drop those rows or give them a code of their own"
-        )
+        raise negative_index(lowest)
 
 
 def _check_range(lowest: int, highest: int, length: int, axis: int) -> None:
@@ -50,6 +45,10 @@ def _check_range(lowest: int, highest: int, length: int, axis: int) -> None:
         )
 
 
+def _is_data(index: Traced) -> bool:
+    return getattr(index.values, "is_data", False)
+
+
 def _checked_part(part: Any) -> Any:
     if type(part) is int or part is None or part is Ellipsis or type(part) is slice:
         return part
@@ -57,12 +56,18 @@ def _checked_part(part: Any) -> Any:
         if type(part) is NegativeEntry:
             _refuse_negative(int(part))
         return int(part)
-    from_data = type(part) is not np.ndarray and not isinstance(part, list | tuple | range)
+    if isinstance(part, list | tuple):
+        from_data = NegativeEntry in map(type, part)
+    else:
+        from_data = getattr(part, "is_data", type(part) not in (np.ndarray, range))
     if is_traced(part):
         traced = as_traced(part)
         if (part := traced.known()) is None:
             if traced.dtype is FLOAT and traced.values is not None:
                 _checked_part(traced.values)
+            if traced.values is not None and traced.dtype is INT and decisions():
+                # A branch may keep the bad rows of a loop away, so each is judged as it comes.
+                return np.where(traced < 0, 2**53, traced) if _is_data(traced) else +traced
             return traced
     try:
         array = as_numbers(part)
@@ -106,7 +111,7 @@ def check_bounds(key: tuple[Any, ...], shape: tuple[int, ...]) -> None:
         elif isinstance(part, np.ndarray) and part.size:
             _check_range(part.min(), part.max(), shape[axis], axis)
         elif isinstance(part, Traced) and part.values is not None and part.values.size:
-            _refuse_negative(part.values.min())
+            _refuse_negative(part.values.min() if _is_data(part) else 0)
             _check_range(part.values.min(), part.values.max(), shape[axis], axis)
         axis += spare if part is Ellipsis else _axes_used(part)
 
@@ -122,7 +127,7 @@ def _row_numbers(indices: list[Any], lengths: tuple[int, ...]) -> Any:
         if isinstance(index, np.ndarray):
             index = lasting(index, np.intp)
             index = index % length if index.min(initial=0) < 0 else index
-        elif index.values is None:
+        elif index.values is None or index.values.min(initial=0) < 0:
             index = np.where(index < 0, index + length, index)
             if flat is not None:  # or else it would spill into the next row
                 index = np.where((index >= 0) & (index < length), index, np.nan)

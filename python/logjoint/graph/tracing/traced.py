@@ -18,12 +18,14 @@ from logjoint.graph.node import Node
 from logjoint.graph.tracing import faults
 from logjoint.graph.tracing.branches import decide
 from logjoint.graph.tracing.cells import Cells, Move, Window
+from logjoint.graph.tracing.entries import Entry, NegativeEntry
 
 FLOAT: np.dtype[Any] = np.dtype(np.float64)
 INT: np.dtype[Any] = np.dtype(np.int64)
 BOOL: np.dtype[Any] = np.dtype(np.bool_)
 _KINDS = {"f": FLOAT, "i": INT, "u": INT, "b": BOOL}
 _NUMBERS = {float: FLOAT, np.float64: FLOAT, int: INT, np.int64: INT, bool: BOOL, np.bool_: BOOL}
+_NUMBERS |= {Entry: INT, NegativeEntry: INT}
 
 Implementation = TypeVar("Implementation", bound=Callable[..., Any])
 
@@ -361,7 +363,12 @@ def is_traced(x: Any) -> bool:
         return x.dtype.hasobject and any(map(is_traced, x.flat))
     if isinstance(x, list | tuple):
         return not only_numbers(x) and any(map(is_traced, x))
-    return isinstance(x, Traced)
+    return isinstance(x, Traced) or (hasattr(type(x), "iloc") and _holds_traced(x))
+
+
+def _holds_traced(table: Any) -> bool:
+    """pandas computes on traced values as objects."""
+    return object in np.atleast_1d(table.dtypes).tolist() and is_traced(np.asarray(table))
 
 
 def as_numbers(x: Any) -> NDArray[Any]:
@@ -407,7 +414,7 @@ def as_traced(x: Any) -> Traced:
         return Traced(g.as_node(float(x)), dtype)
     if isinstance(x, Node):
         return Traced(x)
-    if hasattr(x, "iloc"):  # pandas may have computed on traced values as objects
+    if hasattr(type(x), "iloc"):
         x = np.asarray(x)
     if is_traced(x):
         if isinstance(x, np.ndarray) and x.ndim == 0:

@@ -9,6 +9,7 @@ import numpy as np
 
 from logjoint.graph import build as g
 from logjoint.graph.tracing import reductions
+from logjoint.graph.tracing.branches import retrace
 from logjoint.graph.tracing.cells import positions_in
 from logjoint.graph.tracing.faults import TracingError, changes_data, unsupported
 from logjoint.graph.tracing.traced import (
@@ -37,6 +38,7 @@ def _deliver(result: Traced, out: Any) -> Traced:
         return out
     if not out.flags.writeable:
         raise changes_data()
+    retrace(getattr(out, "origin", None))
     if out.dtype.kind != "f":
         raise TracingError(
             "an array of integers cannot be updated in place with values that depend on "
@@ -125,6 +127,7 @@ def at(ufunc: np.ufunc, array: Any, key: Any, value: Any = None) -> None:
     if ufunc not in (np.add, np.subtract):
         raise unsupported(f"np.{ufunc.__name__}.at")
     if not isinstance(array, Traced):
+        retrace(getattr(array, "origin", None))
         raise TracingError(
             f"np.{ufunc.__name__}.at cannot write into a plain NumPy array. Make the array with "
             "lj.zeros(shape) or lj.asarray(x)"

@@ -24,6 +24,7 @@ from logjoint.graph.tracing.traced import (
 )
 
 _LARGEST_PRODUCT_POWER = 32
+_SHIFTS: dict[str, Callable[..., Any]] = {"add": np.add, "sub": np.subtract}
 
 
 def lane_op(op: str, *args: Any, dtype: np.dtype[Any] = FLOAT) -> Traced:
@@ -42,13 +43,24 @@ def ufunc(*names: str) -> Callable[[Implementation], Implementation]:
     return register
 
 
+def _shifted_values(op: str, a: Traced, b: Traced) -> Any:
+    """What `group - 1` stands for in the steps of a loop, so that it is checked as an index."""
+    row, shift = (a, b) if b.values is None else (b, a)
+    if not getattr(row.values, "is_data", False) or not shift.node.is_constant:
+        return None
+    return _SHIFTS[op](*(x.values if x is row else x.known() for x in (a, b)))
+
+
 def _arithmetic(op: str, on_booleans: str | None) -> Callable[[Traced, Traced], Traced]:
     def apply(a: Traced, b: Traced) -> Traced:
         if a.dtype is FLOAT or b.dtype is FLOAT:
             return Traced(g.apply(op, a.node, b.node))
         if a.dtype is BOOL and b.dtype is BOOL and on_booleans:
             return Traced(g.apply(on_booleans, a.node, b.node), BOOL)
-        return Traced(g.apply(op, a.node, b.node), INT)
+        result = Traced(g.apply(op, a.node, b.node), INT)
+        if op in _SHIFTS and not result.shape:
+            result.values = _shifted_values(op, a, b)
+        return result
 
     return apply
 

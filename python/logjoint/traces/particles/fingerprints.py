@@ -9,7 +9,7 @@ import numpy as np
 
 from logjoint.graph.tracing import Table
 from logjoint.graph.tracing.traced import is_frozen
-from logjoint.modeling.captured import outside_values
+from logjoint.modeling.code_facts import outside_values
 from logjoint.modeling.models import Model, ModelFunction
 from logjoint.traces.trace import Trace
 from logjoint.values import ValueTree

@@ -1,0 +1,49 @@
+"""Integers read from the data, which remember that, so that a negative one is no index."""
+
+import dis
+import sys
+from typing import Any
+
+import numpy as np
+
+from logjoint.graph.tracing.faults import is_users, negative_index
+
+_SUBSCRIPTS = {dis.opmap.get(name) for name in ("BINARY_SUBSCR", "STORE_SUBSCR", "BINARY_OP")}
+
+
+class Entry(np.int64):
+    """An integer from the data, or a sum or difference with one. It is not negative."""
+
+    __slots__ = ()
+
+    def __repr__(self) -> str:
+        return repr(np.int64(self))
+
+
+class NegativeEntry(Entry):
+    """A number like any other, but not an index."""
+
+    __slots__ = ()
+
+    def __index__(self) -> int:
+        # Lists and plain ndarrays ask this of their keys, and so do `range` and `np.roll`.
+        caller = sys._getframe(1)
+        if caller.f_code.co_code[caller.f_lasti] in _SUBSCRIPTS and is_users(caller):
+            raise negative_index(int(self))
+        return int(self)
+
+
+def entry(item: Any) -> Any:
+    """The item, as an Entry if it is an integer."""
+    if type(item) is not np.int64:
+        return item
+    return NegativeEntry(item) if item < 0 else Entry(item)
+
+
+def _remembering(name: str) -> Any:
+    plain = getattr(np.int64, name)
+    return lambda self, other: entry(plain(self, other))
+
+
+for _name in ("__add__", "__radd__", "__sub__", "__rsub__"):
+    setattr(Entry, _name, _remembering(_name))

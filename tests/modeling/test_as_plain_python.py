@@ -1,0 +1,205 @@
+"""Code in the idioms of NumPy, SciPy and pandas gives what it gives when run without logjoint."""
+
+import math
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.signal
+from scipy import stats
+from scipy.spatial.distance import cdist
+
+import logjoint as lj
+
+RNG = np.random.default_rng(0)
+FRAME = pd.DataFrame(
+    {
+        "x": RNG.normal(size=6),
+        "w": RNG.normal(size=6),
+        "gappy": [1.0, np.nan, 3, 4, 8, 2],
+        "g": [2, 0, 2, 1, 2, 1],
+        "name": list("abcabb"),
+        "dose": pd.Categorical(["low", "high", "mid"] * 2, ["low", "mid", "high"]),
+        "date": pd.date_range("2020-01-01", periods=6, freq="MS"),
+    },
+    index=[50, 40, 30, 20, 10, 0],
+)
+
+
+def filled_in_a_loop(d, b):
+    level = np.ones(6)
+    for t in range(1, 6):
+        level[t] = b[0] * level[t - 1] + d.x.values[t]
+    return level
+
+
+def filled_through_views(d, b):
+    matrix, other = 2 * np.eye(3), np.empty((2, 3))
+    row, flat = matrix[1], np.reshape(other, 6)
+    row[0], flat[:3], other[1] = b[0], b, b**2
+    return np.append(matrix, other)
+
+
+def updated_under_another_name(d, b):
+    total = alias = np.zeros(3)
+    total += b
+    alias[1:] *= b[0]
+    np.add.at(counts := np.zeros(3), d.g, b[d.g])
+    return alias + counts
+
+
+def filled_on_a_branch(d, b):
+    out = np.full(2, 5.0)
+    if b[0] > b[1]:
+        out[0] = b[2]
+    return out
+
+
+def numbers_stay_an_ndarray(d, b):
+    design = np.zeros((6, 2))
+    design[:, 0] = d.x
+    assert isinstance(design, np.ndarray)
+    return pd.DataFrame(design).rolling(2, min_periods=1).mean().to_numpy() @ b[:2]
+
+
+def standardised_frame(d, b):
+    part = d[["x", "w"]]
+    return ((part - part.mean()[::-1]) / part.std())[["x", "w"]] @ b[:2]
+
+
+IDIOMS = [
+    *(filled_in_a_loop, filled_through_views, updated_under_another_name, filled_on_a_branch),
+    *(numbers_stay_an_ndarray, standardised_frame),
+    lambda d, b: b[0] * (d.x - d.x.mean()) / d.x.std(),
+    lambda d, b: b * [np.exp(d.x).var(), d.x[d.g > 0].std(), np.std(d.x)],
+    lambda d, b: b * [d.x.values.std(), d.x.median(), d.g.nunique()],
+    lambda d, b: b[0] * d.gappy.fillna(d.gappy.mean()),
+    lambda d, b: b[d.dose.cat.codes] + b[d.name.astype("category").cat.codes],
+    lambda d, b: b[pd.Categorical(d.dose).codes] + b[d.name.factorize()[0]],
+    lambda d, b: pd.get_dummies(d.dose, drop_first=True, dtype=float) @ b[:2],
+    lambda d, b: d[["x", "w"]].dot(b[:2]) + b[2] * d.date.dt.month,
+    lambda d, b: b[0] * d.groupby("name").x.transform("mean") + b[1] * d.loc[40, "w"],
+    lambda d, b: b[0] * d[d.name.isin(["a", "b"])].x.shift(1).iloc[1:],
+    lambda d, b: [b[row.g] * row.x for row in d.itertuples()],
+    lambda d, b: b[np.arange(3) - 1] + np.arange(5.0)[np.argmax(b)],
+    lambda d, b: [math.exp(b[0]), math.log(b[1], 3), math.lgamma(b[2]), math.atan2(b[0], 2)],
+    lambda d, b: [math.erf(b[0]), math.pow(b[1], b[2]), math.sqrt(b[2]) + math.sqrt(2)],
+    lambda d, b: cdist(d[["x", "w"]].values / b[:2], d[["x", "w"]].values[:3] / b[:2]),
+    lambda d, b: scipy.signal.lfilter([1, b[0]], [2, b[1], -b[2]], d.x),
+    lambda d, b: stats.norm.ppf(b, 1, b[0]) + stats.norm(loc=b[1]).cdf(b),
+    lambda d, b: stats.multivariate_normal.logpdf(d[["x", "w"]].values, b[:2], np.diag(b[1:])),
+]
+SHAPES = {
+    **dict.fromkeys(["norm", "cauchy", "laplace", "logistic", "gumbel_r", "halfnorm"], ()),
+    **dict.fromkeys(["halfcauchy", "expon", "uniform"], ()),
+    **dict.fromkeys(["t", "skewnorm", "lognorm", "gamma", "invgamma", "chi2"], (2,)),
+    "weibull_min": (2,),
+    "beta": (2, 3),
+    "truncnorm": (-1, 3),
+    "pareto": (2,),
+}
+COUNTS = {"bernoulli": (), "binom": (5,), "betabinom": (5, 2), "poisson": (), "nbinom": (3,)}
+POINT = np.array([0.7, 0.4, 0.2])
+
+
+def check(idiom, pickled=False):
+    def total(frame, b):
+        result = np.ravel(np.asarray(idiom(frame, b)))
+        return result @ np.cos(np.arange(len(result)))
+
+    model = lj.model(lambda d: lj.factor("f", total(d, lj.sample("b", lj.Flat(), shape=3))))(FRAME)
+    model = pickle.loads(pickle.dumps(model)) if pickled else model
+    value, gradient = lj.LogDensityFunction(model).value_and_grad(POINT)
+    assert value == pytest.approx(total(FRAME, POINT), rel=1e-10)
+    assert lj.log_joint(model, {"b": POINT}) == pytest.approx(value, rel=1e-10)
+    steps = [total(FRAME, POINT + h) - total(FRAME, POINT - h) for h in 1e-6 * np.eye(3)]
+    assert gradient == pytest.approx(np.array(steps) / 2e-6, rel=1e-5, abs=1e-7)
+
+
+@pytest.mark.parametrize("pickled", [False, True])
+@pytest.mark.parametrize("idiom", IDIOMS, ids=range(len(IDIOMS)))
+def test_an_idiom(idiom, pickled):
+    check(idiom, pickled)
+
+
+@pytest.mark.parametrize("name", SHAPES)
+def test_a_continuous_family_of_scipy(name):
+    family, x = getattr(stats, name), 2.0 if name == "pareto" else 0.8
+
+    def idiom(d, b):
+        frozen = family(*(k * b[0] for k in SHAPES[name]), b[2], scale=1 + b[1])
+        return [frozen.logpdf(x), frozen.pdf(x), frozen.cdf(x), frozen.logsf(x)]
+
+    check(idiom)
+
+
+@pytest.mark.parametrize(("name", "counts"), (COUNTS | {"geom": ()}).items())
+def test_a_discrete_family_of_scipy(name, counts):
+    family = getattr(stats, name)
+    check(lambda d, b: [family.logpmf(1, *counts, b[0]), family.sf(1, *counts, b[1])])
+
+
+@pytest.mark.parametrize(
+    ("slip", "words"),
+    [
+        (lambda d, b: d.fillna(0, inplace=True), "in place"),
+        (lambda d, b: d.loc.__setitem__((40, "x"), 0), "in place"),
+        (lambda d, b: d.__setitem__("z", d.x), "in place"),
+        (lambda d, b: d["gapy"], "did you mean 'gappy'"),
+        (lambda d, b: stats.rice.logpdf(1, b), r"scipy\.stats\.rice\.logpdf"),
+    ],
+)
+def test_what_cannot_be_done_is_refused(slip, words):
+    with pytest.raises(lj.ModelError, match=words):
+        check(slip)
+
+
+def test_a_series_is_not_read_by_position_where_labels_may_be_meant():
+    looked_up = lj.model(lambda sizes, keys: sizes[keys])
+    assert list(lj.evaluate(looked_up(FRAME.name.value_counts(), ["c", "b"]))[0]) == [1, 3]
+    with pytest.raises(lj.ModelError, match=r"\.loc\[labels\]"):
+        lj.evaluate(looked_up(FRAME.g.value_counts(), FRAME.g))
+
+
+def in_a_loop(read):
+    return lambda u, group: sum(read(u, group, i) for i in range(len(group)))
+
+
+@pytest.mark.parametrize("run", [lj.LogDensityFunction, lambda m: lj.log_joint(m, {"u": POINT})])
+@pytest.mark.parametrize(
+    ("spelling", "group"),
+    [
+        (lambda u, group: np.array([1.0, 2, 3])[group], [0, -1]),
+        (lambda u, group: np.exp(np.arange(3))[group] * 2, [0, -1]),
+        (lambda u, group: (2 * np.eye(3))[group, 0], [0, -1]),
+        (lambda u, group: u[np.asarray(group)], [0, -1]),
+        (lambda u, group: u[np.concatenate([[0], group])], [0, -1]),
+        (lambda u, group: u[[j - 1 for j in group]], [1, 0]),
+        (lambda u, group: lj.vmap(lambda j: u[j - 1], group), [1, 0]),
+        (in_a_loop(lambda u, group, i: u[group[i] - 1]), [1, 0]),
+        (in_a_loop(lambda u, group, i: u[1 + group[i] - 3]), [2, 1]),
+        (in_a_loop(lambda u, group, i: list(u)[group[i]]), [0, -1]),
+    ],
+)
+def test_a_negative_index_from_the_data_is_refused(run, spelling, group):
+    model = lj.model(lambda g: lj.factor("f", spelling(lj.sample("u", lj.Flat(), shape=3), g)))
+    with pytest.raises(lj.ModelError, match=r"negative \(-1\).*test_as_plain_python"):
+        run(model(group))
+    run(model(np.array(group) + 1))
+
+
+@pytest.mark.parametrize(
+    ("spelling", "expected"),
+    [
+        (lambda u, g: lj.vmap(lambda j: u[j] if j >= 0 else 0.0, g), 0.4),
+        (lambda u, g: lj.vmap(lambda j: u[j - 1] if j > 0 else 0.0, g), 0.7),
+        (lambda u, g: lj.vmap(lambda t: u[t - 1], np.arange(2)), 0.9),
+        (lambda u, g: sum(u[t - 1] for t in np.arange(2)), 0.9),
+        (lambda u, g: np.roll(u, g[1])[0] + u[-g[0]] + len(range(g[1], 0)), 1.6),
+    ],
+)
+def test_counting_from_the_end_on_purpose_is_no_error(spelling, expected):
+    model = lj.model(lambda g: lj.factor("f", spelling(lj.sample("u", lj.Flat(), shape=3), g)))
+    assert lj.LogDensityFunction(model([1, -1]))(POINT) == pytest.approx(expected)
+    assert lj.log_joint(model([1, -1]), {"u": POINT}) == pytest.approx(expected)
