@@ -111,6 +111,10 @@ class Distribution:
     def can_sample(self) -> bool:
         return type(self).sample is not Distribution.sample
 
+    def log_total(self, shape: Shape) -> Any:
+        """The log of the density's integral, by which it exceeds the density of its own draws."""
+        return 0.0
+
     def logpdf(self, x: Any) -> Any:
         """The log density or log probability, one for each batch element."""
         raise self._lacks("logpdf")

@@ -130,6 +130,8 @@ class _Capture:
                 return value
             own: Any = copy.copy(value)
             return own.view(Array) if kind is np.ndarray and own.dtype.kind in "fiub" else own
+        if kind in (list, dict, set) and not value:
+            return value  # It is there to be filled, perhaps by a helper that is handed it.
         if kind is list or (isinstance(value, tuple) and (kind is tuple or hasattr(kind, "_make"))):
             items = value if only_numbers(value) else [self.take(x, depth) for x in value]
             return getattr(kind, "_make", kind)(items)

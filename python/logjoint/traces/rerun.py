@@ -51,6 +51,20 @@ def terms_where(site: Site, cells: Any) -> float:
     return total if total == total else -inf
 
 
+def totals_where(site: Site, cells: Any) -> float:
+    """How far the log density of those batch elements is above that of drawing them."""
+    totals = site.distribution.log_total(site.shape) if _any(cells) else 0.0
+    if not _any(totals):
+        return 0.0
+    events = tuple(range(-len(site.distribution.event_shape), 0))
+    return float(np.where(np.broadcast_to(cells, site.shape).all(axis=events), totals, 0).sum())
+
+
+def drawn_terms(site: Site, cells: Any) -> float:
+    """The log density of drawing the flagged batch elements."""
+    return terms_where(site, cells) - totals_where(site, cells)
+
+
 class Rerun(ConcreteRun):
     """After `execute`, `visited` has the sites that ran and `replaced` the old ones they stand for.
 
@@ -228,6 +242,7 @@ class Rerun(ConcreteRun):
             for address, site in self.visited.items()
             if site.is_scored
         )
+        new += sum(totals_where(self.visited[name], cells) for name, cells in self.fresh.items())
         weight = new - total_score(self.replaced.values())
         return weight if weight == weight else -inf
 

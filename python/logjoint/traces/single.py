@@ -20,6 +20,7 @@ from logjoint.traces.rerun import (
     Impossible,
     Rerun,
     cells_in,
+    drawn_terms,
     selected_cells,
     terms_where,
     total_score,
@@ -118,7 +119,7 @@ class SingleTrace(Trace):
         trace = SingleTrace(run, run.execute(), self)
         latents = [site for site in run.replaced.values() if site.role is Role.LATENT]
         self._refuse_empty(names, latents, "a latent")
-        weight = run.log_weight() + sum(terms_where(old, gone) for old, _, gone in run.removed())
+        weight = run.log_weight() + sum(drawn_terms(old, gone) for old, _, gone in run.removed())
         return trace, weight if weight == weight else -inf
 
     def project(self, selection: Any) -> float:
@@ -163,7 +164,7 @@ class SingleTrace(Trace):
             unproposed = cells_in(left, old)
             if (unproposed & given).any():
                 raise ModelError(f"'{old.address}' {complaints.NOT_UNDONE}")
-            log_ratio += terms_where(old, unproposed & gone)  # The way back draws these afresh.
+            log_ratio += drawn_terms(old, unproposed & gone)  # The way back draws these afresh.
         for name in auxiliary:
             if name in left:
                 raise ModelError(f"'{name}' {complaints.NOT_UNDONE}")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
@@ -17,6 +18,8 @@ from logjoint.graph.node import Shape
 from logjoint.graph.tracing import Traced
 
 _MOST_TRIES = 10_000
+_GRID_DRAWS = 2_000
+_JOINT_DRAWS = 200_000
 
 
 class Ordered(Composed):
@@ -78,6 +81,26 @@ class Ordered(Composed):
         each = self.base.logpdf(x)
         total = each if self.base.event_shape else each.sum(axis=-1)
         return inside((x[..., :-1] <= x[..., 1:]).all(axis=-1), total)
+
+    def log_total(self, shape: Shape) -> Any:
+        """The log of the chance that a draw from the base is in order."""
+        if self._is_exchangeable:
+            return -math.lgamma(shape[-1] + 1)
+        if has_traced_parameters(self):
+            return 0.0  # It is never drawn.
+        rng, own = np.random.default_rng(0), self.batch_shape + self.event_shape
+        if self.base.event_shape:
+            draws = self.base.sample(rng, (_JOINT_DRAWS, *own))
+            return np.log((np.diff(draws) >= 0).all(axis=-1).mean(axis=0))
+        # Draws of all the elements make a grid that is fine wherever any of them has mass.
+        draws = np.moveaxis(self.base.sample(rng, (_GRID_DRAWS, *own)), -1, 0)
+        grid = np.sort(draws.reshape(-1, *self.batch_shape, 1), axis=0)
+        masses = np.diff(np.exp(self.base.logcdf(grid)), axis=0, prepend=0, append=1)
+        below = np.ones(masses.shape[:-1])  # That the elements so far are in order, by each cell.
+        for mass in np.moveaxis(masses, -1, 0):
+            ending_here = below * mass
+            below = np.cumsum(ending_here, axis=0) - ending_here / 2
+        return np.log(ending_here.sum(axis=0))
 
     def _draw(self, noise: Noise) -> Any:
         if self._is_exchangeable:

@@ -51,10 +51,11 @@ class Removed(NamedTuple):
     gone: Node
 
     def terms(self, flag: Node = YES) -> Node:
-        """The old log density of the cells that are gone and flagged."""
+        """The log density of drawing the old cells that are gone and flagged."""
         assert self.entry.site is not None
         flag = both(self.gone, flag)
-        return NO if is_none(flag) else self.world.terms(self.entry.site, flag)
+        terms = NO if is_none(flag) else self.world.terms(self.entry.site, flag)
+        return total([terms, *(-x for x in self.world.totals(self.entry.site, flag))])
 
 
 class _Decision(NamedTuple):
@@ -160,6 +161,7 @@ class Edit:
     def log_weight(self) -> Node:
         """The new density, but for what was drawn, less the old."""
         new = [self.new.terms(s, negate(self.fresh.get(s, NO))) for s in self.new.sites]
+        new += [x for site, flag in self.fresh.items() for x in self.new.totals(site, flag)]
         return total(new) if self.old is None else total(new) - self.old.score()
 
     def removed(self) -> list[Removed]:

@@ -13,7 +13,16 @@ from logjoint.modeling.site import Role
 from logjoint.modeling.site_graph import SiteGraph, total
 from logjoint.traces import complaints
 from logjoint.traces.particles.entries import Entry, Found, Table, locate
-from logjoint.traces.particles.flags import NO, YES, all_after, any_after, both, choose, negate
+from logjoint.traces.particles.flags import (
+    NO,
+    YES,
+    all_after,
+    any_after,
+    both,
+    choose,
+    is_none,
+    negate,
+)
 from logjoint.traces.particles.kernel import Getter
 from logjoint.traces.particles.plan import Call, Plan
 from logjoint.traces.particles.programs import STEPS_SO_FAR, Program, Track
@@ -58,6 +67,19 @@ class World:
             return NO
         terms = self.node(site.log_density)
         return total([choose(both(self.gate, all_after(flag, terms.ndim)), terms, NO)])
+
+    def totals(self, site: SiteGraph | None, flag: Node) -> list[Node]:
+        """How far those terms are above the log density of drawing them, if at all."""
+        if (
+            site is None
+            or is_none(flag)
+            or not np.any(totals := site.distribution.log_total(site.shape))
+        ):
+            return []
+        shape = site.log_density.shape
+        runs = self.entry(site).flag
+        flag = both(self.gate, all_after(flag, len(shape)), all_after(runs, len(shape)))
+        return [total([choose(flag, g.constant(np.broadcast_to(totals, shape)), NO)])]
 
     def score(self) -> Node:
         """The log joint."""
