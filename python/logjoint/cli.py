@@ -161,6 +161,11 @@ def _python_model(script: str, name: str, data_paths: list[str]) -> lj.Model:
     data = lj.bugs.read_data(*data_paths) if data_paths else {}
     parameters = inspect.signature(found).parameters
     if not any(item.kind is item.VAR_KEYWORD for item in parameters.values()):
+        # A default such as y=None would otherwise simulate what a column "Y" was to observe.
+        spare = {key.casefold(): key for key in data if key not in parameters}
+        for wanted in parameters.keys() - data.keys():
+            if near := spare.get(wanted.casefold()):
+                raise lj.ModelError(f"{name} takes {wanted!r}, but the data has {near!r}", script)
         data = {key: value for key, value in data.items() if key in parameters}
     return as_model(found(**data))
 

@@ -135,3 +135,9 @@ def test_help_and_wrong_options(command, code, capsys):
 def test_importing_logjoint_leaves_the_parser_unloaded():
     code = "import sys, logjoint; print([m for m in sys.modules if 'lark' in m or '.bugs.' in m])"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[]"
+
+
+def test_a_column_in_another_case_is_not_left_to_a_default(folder, capsys):
+    (folder / "optional.py").write_text("import logjoint as lj\nm = lj.model(lambda Y=None: Y)\n")
+    assert main(["check", "optional.py", "y.csv"]) == 1
+    assert "takes 'Y', but the data has 'y'" in capsys.readouterr().err

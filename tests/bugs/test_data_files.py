@@ -152,3 +152,17 @@ def test_bad_files_name_the_place_and_the_cause(read, text, cause, line, column)
     with pytest.raises(lj.ModelError, match=cause) as caught:
         read(text)
     assert f"data1.txt, line {line}, column {column or ''}" in caught.value.where
+
+
+def test_points_between_semicolons_that_may_group_thousands_are_refused(read):
+    with pytest.raises(lj.ModelError, match=r"point in '1\.200'.*line 3"):
+        read("x;n\n1;40\n2;1.200\n")
+    assert read("x;n\n1;0.125\n2;1.200\n")["n"] == [0.125, 1.2]
+    assert read("x,n\n1,40\n2,1.200\n")["n"] == [40, 1.2]
+
+
+def test_tables_whose_rows_are_in_different_orders_are_refused(read):
+    first = "id,x\na,1\nb,2\n"
+    with pytest.raises(lj.ModelError, match="same labels in another order"):
+        read(first, "id,y\nb,4\na,3\n")
+    assert read(first, "id,y\na,3\nb,4\n")["y"] == [3, 4]

@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import stats
 
@@ -19,6 +20,14 @@ def twice(first, second, **options):
 
 def observe(y, mean=0.0):
     lj.sample("y", lj.Normal(lj.sample("mu", STANDARD) + mean, 1), obs=y)
+
+
+def predictor(x):
+    return lj.sample("a", STANDARD) + lj.sample("b", STANDARD) * x
+
+
+def forgotten_submodel():
+    lj.model(observe)(Y)
 
 
 SLIPS = {
@@ -60,6 +69,16 @@ SLIPS = {
     "'x'.*over the limit": lambda: lj.sample("x", STANDARD, shape=10**12),
     "over the limit of": lambda: lj.scan(lambda c, _: (c, None), 0.0, length=10**12),
     "call it first": lambda: lj.submodel("inner", lj.model(observe)),
+    r"only binds its data.*lj\.submodel": forgotten_submodel,
+    r"got Model.*lj\.submodel": lambda: lj.Normal(lj.model(observe)(Y), 1),
+    "A distribution is not a value": lambda: lj.Normal(STANDARD, 1),
+    "X @ beta": lambda: observe(Y, np.ones((3, 2))),
+    r"x\*\*2 for a power": lambda: np.arange(3) ^ 2,
+    r"x\*\*-1\.0": lambda: np.arange(1, 3) ** -1,
+    "data missing": lambda: observe(Y, None),
+    "whole value's shape=": lambda: lj.plate("n", 3),
+    "timedelta64": lambda: observe(np.arange(3).astype("M8[D]")),
+    r"pd\.to_numeric": lambda: observe(["0.5", "1,5"]),
     "only a part of a vector": lambda: lj.sample(
         "p", lj.Dirichlet(np.ones(3)), obs=np.ma.masked_less([0.1, 0.4, 0.5], 0.2)
     ),
@@ -190,6 +209,45 @@ def test_a_forgotten_obs_gets_a_warning():
     for model in (same_name(Y), other_name(Y + 1, Y)):
         with pytest.warns(UserWarning, match="Add obs=y.*test_mistakes.py"):
             lj.LogDensityFunction(model)
+
+
+@pytest.mark.parametrize(
+    ("body", "data", "words"),
+    [
+        (lambda d: lj.sample("y", lj.Normal(d.x, 1)), pd.DataFrame({"x": -Y, "y": Y}), r"d\['y'\]"),
+        (lambda k: lj.sample("k", lj.Binomial(5, probs=0.5)), 3, "Add obs=k"),
+        (lambda y: lj.sample("seen", STANDARD), Y, "Add obs=y"),
+        (lambda x: lj.factor("f", (Y + 1 - predictor(x)) ** 2), Y[:, None], "x is a column"),
+        (lambda y: lj.factor("f", lj.Normal(predictor(-Y)).logpdf(y)), Y[:, None], "3 x 3 pairs"),
+        (lambda x: lj.sample("k", lj.Bernoulli(probs=predictor(x)), obs=x > 1), Y, "logits="),
+        (lambda x: lj.sample("y", lj.Normal(1, predictor(x)), obs=Y), Y, "scale.*linear in"),
+    ],
+)
+def test_a_likely_slip_gets_a_warning(body, data, words):
+    with pytest.warns(UserWarning, match=f"{words}.*test_mistakes.py"):
+        lj.LogDensityFunction(lj.model(body)(data))
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    ("body", "data"),
+    [
+        (lambda x: lj.factor("f", (predictor(x) - x.ravel()) ** 2), Y[:, None]),
+        (lambda x: lj.factor("f", predictor(x)[:, None] - Y), Y + 1),
+        (lambda x: lj.sample("y", lj.Normal(0, predictor(x) ** 2), obs=Y), Y),
+        (lambda x: lj.sample("y", lj.Normal(0, x * lj.sample("s", lj.Gamma(2, 1))), obs=Y), Y),
+        (lambda x: lj.sample("x", lj.Normal(x, 1)), 3.0),
+    ],
+)
+def test_what_only_resembles_a_slip_gets_no_warning(body, data):
+    lj.LogDensityFunction(lj.model(body)(data))
+
+
+def test_integers_in_the_data_do_not_overflow():
+    model = lj.model(lambda year, n: (year**6, n * n, np.square(n), year * 2))([2000], [4 * 10**9])
+    results = lj.evaluate(model)[0]
+    assert [x[0] for x in results] == [6.4e19, 1.6e19, 1.6e19, 4000]
+    assert results[-1].dtype == np.int64
 
 
 @pytest.mark.filterwarnings("error")

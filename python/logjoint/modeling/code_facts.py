@@ -2,7 +2,7 @@
 
 import dis
 from functools import lru_cache
-from types import CellType, CodeType, FunctionType
+from types import CellType, CodeType, FrameType, FunctionType
 from typing import Any, NamedTuple
 
 _ATTRIBUTE_READS = ("LOAD_ATTR", "LOAD_METHOD")
@@ -62,6 +62,12 @@ def _loaded(step: dis.Instruction) -> tuple[Any, ...]:
     if "LOAD" not in step.opname or "CONST" in step.opname:
         return ()
     return step.argval if isinstance(step.argval, tuple) else (step.argval,)
+
+
+def is_result_dropped(caller: FrameType) -> bool:
+    """Whether the call that a frame is making is a statement by itself."""
+    after = caller.f_code.co_code[caller.f_lasti + 2 :: 2]
+    return next((dis.opname[op] for op in after if dis.opname[op] != "CACHE"), "") == "POP_TOP"
 
 
 def read_cells(function: FunctionType) -> dict[str, CellType]:

@@ -2,23 +2,19 @@
 
 import pickle
 import sys
-import warnings
 from collections.abc import Collection, Sequence
 from types import FunctionType
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from logjoint.distributions.family import Family
-from logjoint.distributions.supports import Real
-from logjoint.errors import ModelError, levels_to_user
+from logjoint.errors import ModelError
 from logjoint.graph.evaluate import evaluate
 from logjoint.graph.node import Node, topological
-from logjoint.graph.ops.formula import find_formula
-from logjoint.graph.tracing import Data, Traced
-from logjoint.modeling.code_facts import outside_values, reads_argument
+from logjoint.modeling.code_facts import outside_values
 from logjoint.modeling.site import DataError, Role
 from logjoint.modeling.site_graph import SiteGraph
+from logjoint.modeling.slips import named_data, warn_of_slips
 from logjoint.values import VarName
 from logjoint.values.varname import PYTHON, suggestion
 
@@ -39,8 +35,7 @@ def check_graph(model: "Model", sites: Sequence[SiteGraph], dynamic: bool) -> No
                 "the observation has probability zero, whatever the parameters", DataError
             )
     if not dynamic:
-        _warn_of_forgotten_data(model, sites)
-        _warn_of_swapped_arguments(sites)
+        warn_of_slips(model, sites)
         for site in sites:
             if site.indices:
                 raise site.error(
@@ -70,61 +65,6 @@ def check_coords(labelled: Collection[str], used: Collection[str]) -> None:
             near := suggestion(VarName.from_fields((dim,), (), (), PYTHON), bare)
         ):
             raise ModelError(f"with_coords labels '{dim}', which is no site's dim{near}")
-
-
-def _warn_of_forgotten_data(model: "Model", sites: Sequence[SiteGraph]) -> None:
-    """A latent that nothing depends on, beside data that looks meant for it, lacks its obs=."""
-    data = {
-        name: value
-        for name, value in model.arguments.items()
-        if isinstance(value, Data) and value.ndim and value.size
-    }
-    if not data or model.released:
-        return
-    given = {site.address.names for site in sites if site.role in (Role.OBSERVED, Role.FIXED)}
-    is_prior_alone = not given and all(site.role is not Role.FACTOR for site in sites)
-    suspects = {
-        s.address.names: s for s in sites if s.role is Role.LATENT and s.address.names not in given
-    }
-    for names, site in suspects.items():
-        alike = [name for name, value in data.items() if value.shape == site.shape]
-        meant = [names[-1]] if names[-1] in data else alike if is_prior_alone else []
-        if not meant:
-            continue
-        if site.value in topological(s.log_density for s in sites if s.address.names != names):
-            continue
-        constants = [n.attr for n in topological([site.log_density]) if n.is_constant and n.shape]
-        for name in meant:
-            is_used = any(np.array_equal(data[name], constant) for constant in constants)
-            if not is_used and (name == names[-1] or not reads_argument(model.function, name)):
-                warnings.warn(
-                    f"site '{site.address.whole}' is not observed, so the data {name} does not "
-                    f"inform it. Add obs={name}, or pass None for {name} to simulate it "
-                    f"(at {site.line})",
-                    stacklevel=levels_to_user(),
-                )
-                return
-
-
-def _warn_of_swapped_arguments(sites: Sequence[SiteGraph]) -> None:
-    """A latent that may be any number is given, as it is, for a parameter that cannot be."""
-    latents = {site.value: site for site in sites if site.role is Role.LATENT}
-    for site in sites:
-        family = site.distribution
-        if not isinstance(family, Family):
-            continue
-        for position, (name, value) in enumerate(family.parameters.items()):
-            source = latents.get(value.node) if type(value) is Traced else None
-            if source is None or type(getattr(source.distribution, "support", None)) is not Real:
-                continue
-            if fault := find_formula(f"{family.formula}.logpdf").find_invalid(position, -1.0):
-                warnings.warn(
-                    f"site '{site.address.whole}': {name} must be {fault[1]}, but is the latent "
-                    f"'{source.address.whole}', which may be any number. Check the order of the "
-                    f"arguments, or give that latent a prior within bounds (at {site.line})",
-                    stacklevel=levels_to_user(),
-                )
-                return
 
 
 def _reached_by_nan(order: Sequence[Node]) -> set[Node]:
@@ -168,7 +108,7 @@ def _is_finite_somewhere(terms: Node) -> bool:
 
 
 def _nan_source(model: "Model") -> str:
-    for name, value in model.arguments.items():
+    for name, value in named_data(model).items():
         if isinstance(value, float | np.ndarray) and np.asarray(value).dtype.kind == "f":
             found = np.argwhere(np.ma.filled(np.isnan(value), False))
             if len(found):

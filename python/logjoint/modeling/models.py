@@ -3,6 +3,7 @@
 import copy
 import functools
 import inspect
+import sys
 from collections.abc import Callable, Mapping
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, Self
@@ -12,6 +13,7 @@ import numpy as np
 from logjoint.errors import ModelError
 from logjoint.graph.tracing import bind_data
 from logjoint.modeling.captured import Wrapper, captured
+from logjoint.modeling.code_facts import is_result_dropped
 from logjoint.modeling.stand_ins import in_model
 from logjoint.values import Spelling, ValueTree, VarName
 from logjoint.values.varname import PYTHON, suggestion
@@ -203,6 +205,11 @@ class ModelFunction(Wrapper):
             bound = self._signature.bind(*args, **kwargs)
         except TypeError as error:
             raise TypeError(f"{self}: {error}") from None
+        if in_model.get() and is_result_dropped(sys._getframe(1)):
+            raise ModelError(
+                f"calling {self} only binds its data, and adds no sites. Write "
+                "lj.submodel(address, model), or take @lj.model off a function that is a helper"
+            )
         return Model(self.function, bound.args, bound.kwargs)
 
     def arguments(self, *args: Any) -> dict[str, Any]:

@@ -74,7 +74,7 @@ def as_operand(value: Any, masked: bool = False) -> Any:
         return np.ma.array(
             [0 if x is np.ma.masked else x for x in value], mask=[x is np.ma.masked for x in value]
         )
-    if value is None or isinstance(value, Distribution):
+    if value is None:
         raise ModelError(f"expected numbers, got {value!r}")
     try:
         array = as_numbers(value)

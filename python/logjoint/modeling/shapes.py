@@ -72,6 +72,8 @@ def _hint(own: Shape, shape: Shape) -> str:
         return ". A column was probably broadcast against a vector: use .ravel() or x[:, 0] on it"
     if len(own) == 1 and len(shape) > 1 and own[0] == shape[0]:
         return ". Shapes are matched from the last axis: use parameter[:, None] for one a row"
+    if len(own) == 2 and own[:1] == shape:
+        return ". For a linear predictor write X @ beta, not X * beta"
     return ""
 
 

@@ -134,6 +134,13 @@ def merge(data: Iterable[Datum]) -> dict[str, Datum]:
 def _merge_pair(first: Datum, second: Datum) -> Datum:
     name = first.name
     if first.is_text and second.is_text:
+        labels = [list(map(str, datum.values.flat)) for datum in (first, second)]
+        if labels[0] != labels[1] and sorted(labels[0]) == sorted(labels[1]):
+            raise ModelError(
+                f"{quoted(name)} has the same labels in another order at {first.where}. Rows are "
+                "matched by position, so sort both tables alike",
+                second.where,
+            )
         return first
     if first.is_text or second.is_text or first.values.ndim != second.values.ndim:
         raise ModelError(

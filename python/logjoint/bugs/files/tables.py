@@ -200,6 +200,7 @@ class _Table:
             if _COMMA_DECIMAL.fullmatch(field)
         ]
         if not commas:
+            self.check_points(by_field, joined)
             return
         has_points = any(re.search(r"(?m)^\s*[-+]?\d*\.\d+\s*$", text) for text in joined)
         unclear = self.separator != ";" and all(_GROUPED.fullmatch(field) for _, field in commas)
@@ -210,6 +211,21 @@ class _Table:
                 "save the table with one decimal mark and no thousands separators"
             )
         self.has_decimal_commas = True
+
+    def check_points(self, by_field: list[_Fields], joined: list[str]) -> None:
+        """Where semicolons are usual, a column of 40 and 1.200 holds whole numbers."""
+        for fields, text in zip(by_field, joined, strict=True):
+            if self.separator != ";" or "." not in text:
+                continue
+            dotted = [(row, x) for row, x in enumerate(fields) if "." in x and _is_number(x)]
+            is_mixed = any(field.strip().lstrip("+-").isdecimal() for field in fields)
+            if dotted and is_mixed and all(_GROUPED.fullmatch(field) for _, field in dotted):
+                row, field = dotted[0]
+                raise self.at(self.rows[row][0], field).error(
+                    f"the point in {quoted(field.strip())} could be a decimal mark or group "
+                    "thousands: save the table without thousands separators, or with commas "
+                    "between its columns"
+                )
 
     def column(self, heading: str, fields: _Fields, must_be_numbers: bool) -> NDArray[Any]:
         words = [field.replace(",", ".") for field in fields] if self.has_decimal_commas else fields

@@ -22,7 +22,8 @@ from logjoint.graph.tracing.branches import (
     merge,
 )
 from logjoint.graph.tracing.data import Array, Data, asarray, zeros
-from logjoint.graph.tracing.faults import TracingError, explained
+from logjoint.graph.tracing.explanations import explained
+from logjoint.graph.tracing.faults import TracingError
 from logjoint.graph.tracing.frames import Table
 from logjoint.graph.tracing.traced import (
     Traced,

@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 from logjoint.graph import build as g
 from logjoint.graph.node import Node
 from logjoint.graph.op import OPS
-from logjoint.graph.tracing.faults import TracingError, explained
+from logjoint.graph.tracing.explanations import explained
+from logjoint.graph.tracing.faults import TracingError
 
 MAX_PATHS = 256
 _KEY_DEPTH = 4

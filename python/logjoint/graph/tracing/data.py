@@ -9,12 +9,13 @@ from numpy.typing import DTypeLike
 
 from logjoint.graph.tracing.branches import Origin, is_tracing, retrace
 from logjoint.graph.tracing.entries import Entry, entry
-from logjoint.graph.tracing.faults import TracingError, changes_data, is_users
+from logjoint.graph.tracing.faults import TracingError, caret_for_power, changes_data, is_users
 from logjoint.graph.tracing.indexing import check_bounds, checked_key, truncation_error
 from logjoint.graph.tracing.traced import as_numbers, as_traced, dtype_for, is_traced
 
 _get_item, _set_item = np.ndarray.__getitem__, np.ndarray.__setitem__
 _PLAIN_PARTS = frozenset([int, slice, np.int64, Entry])
+_GROWING = (np.multiply, np.power, np.square)
 _NEW_ARRAYS = (np.copy, np.zeros_like, np.ones_like, np.empty_like)
 # NumPy gives these a plain ndarray for a result, though its numbers are those of the data.
 _JOINS = {np.concatenate, np.stack, np.hstack, np.vstack, np.column_stack, np.append}
@@ -91,6 +92,11 @@ class Array(np.ndarray[Any, Any]):
         items = iter(self.view(np.ndarray))
         return map(entry, items) if self.is_data and self.dtype.kind == "i" else items
 
+    def __xor__(self, other: Any) -> Any:
+        if type(other) in (int, float) and other != 1 and self.dtype.kind != "b":
+            raise caret_for_power()
+        return super().__xor__(other)
+
     def __repr__(self) -> str:
         return repr(self.view(np.ndarray))
 
@@ -124,6 +130,11 @@ class Data(Array):
             return result
         return _ready_for_assignment(result)
 
+    def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
+        if context and context[0] in _GROWING and array.dtype.kind == "i" and array.size:
+            array = _without_overflow(array, *context[:2])
+        return super().__array_wrap__(array, context, return_scalar)
+
     def __setitem__(self, key: Any, value: Any) -> None:
         cuts = self.dtype.kind == "i" and not self.origin and not is_traced(value)
         if cuts and np.asarray(value).dtype.kind == "f" and np.any(np.floor(value) != value):
@@ -135,6 +146,14 @@ class Data(Array):
         return self.view(Data).astype(dtype or self.dtype, copy=copy)
 
     values = property(to_numpy)
+
+
+def _without_overflow(result: Any, ufunc: np.ufunc, operands: tuple[Any, ...]) -> Any:
+    """Real numbers in place of integers that have wrapped around, as `year**6` does."""
+    if len(operands) > ufunc.nin:  # It was written in place, perhaps over an operand.
+        return result
+    real = ufunc(*(np.asarray(operand, float) for operand in operands))
+    return result if np.abs(real).max() < 2.0**63 else np.asarray(real)
 
 
 def _ready_for_assignment(array: Any) -> Any:

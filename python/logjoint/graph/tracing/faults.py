@@ -1,4 +1,4 @@
-"""Errors for what cannot be traced, and plain words for NumPy's own complaints."""
+"""Errors for what cannot be traced."""
 
 import linecache
 import re
@@ -6,19 +6,13 @@ import sys
 import traceback
 from collections.abc import Iterable
 from types import FrameType
+from typing import Any
 
 from logjoint.errors import ModelError
 
 _OWN_VERSIONS = ("logsumexp", "softmax", "log_softmax", "solve_triangular", "cho_solve", "expm")
 _IN_NUMPY_LINALG = ("cholesky", "solve", "inv", "det", "eigh", "eigvalsh", "norm")
 LIBRARIES = ("logjoint", "numpy", "scipy", "pandas")
-_OBJECT_ARRAY_SIGNS = (
-    "dtype('O')",
-    "loop of ufunc does not support",
-    "not supported for the input types",
-    "'float' object has no attribute",
-)
-_BAD_INDEX_SIGNS = ("only integers, slices", "arrays used as indices must be")
 _MATH_NAMES = {
     "pow": "np.power",
     "fabs": "np.abs",
@@ -69,11 +63,40 @@ def not_an_integer() -> TracingError:
     )
 
 
+def caret_for_power() -> TracingError:
+    return TracingError(
+        "in Python, ^ is exclusive or. Write x**2 for a power, or np.bitwise_xor if that is meant"
+    )
+
+
 def negative_index(lowest: int) -> BadIndexError:
     return BadIndexError(
         f"an index from the data is negative ({lowest}). Indices count from 0, and pandas codes a "
         "missing label as -1: drop those rows or give them a code of their own"
     )
+
+
+def not_numbers(item: Any) -> ModelError:
+    """The error for an item of what should be an array of numbers."""
+    kind, mend = type(item).__name__, ""
+    if isinstance(item, str | bytes):
+        is_numeral = re.fullmatch(r"\s*[-+]?\d*[.,]\d+\s*", str(item))
+        mend = (
+            "Convert it with pd.to_numeric"
+            if is_numeral
+            else "Turn labels into integer codes first: "
+            "labels, codes = np.unique(column, return_inverse=True)"
+        )
+        return ModelError(f"expected numbers, got text such as {str(item)!r}. {mend}")
+    if kind.lower().startswith(("date", "time")):
+        mend = ". Count it in some unit, as in (t - t.min()) / np.timedelta64(1, 'D')"
+    elif kind == "Model":
+        mend = ". Run one model inside another with lj.submodel(address, model)"
+    elif hasattr(item, "logpdf"):
+        mend = ". A distribution is not a value: use what lj.sample(address, distribution) returns"
+    elif isinstance(item, Iterable):
+        mend = ". Make a list or an array of it"
+    return ModelError(f"expected real numbers, got {kind}{mend}")
 
 
 def changes_data(where: str | None = None) -> ModelError:
@@ -125,51 +148,3 @@ def scipy_caller_defers() -> bool:
     else:
         raise unsupported(f"{module}.{name}")
     raise TracingError(f"{module}.{name} cannot take a value that depends on a parameter. {mend}")
-
-
-def _line_of(error: BaseException) -> str | None:
-    for frame, number in reversed(list(traceback.walk_tb(error.__traceback__))):
-        if is_users(frame):
-            return f"{frame.f_code.co_filename}:{number}"
-    return None
-
-
-def _takes_data_for_a_list(error: AttributeError) -> bool:
-    return getattr(type(error.obj), "is_data", False) and hasattr(list, error.name or "")
-
-
-def explained(error: Exception, tracing: bool = False) -> Exception:
-    """A ModelError that says what `error` means for a model, or else `error` itself."""
-    if isinstance(error, ModelError):
-        return error
-    # NumPy hides the error from float(traced) behind "setting an array element with a sequence".
-    if isinstance(error.__cause__, TracingError):
-        return error.__cause__
-    text, where = str(error), _line_of(error)
-    if isinstance(error, IndexError) and any(sign in text for sign in _BAD_INDEX_SIGNS):
-        return TracingError(
-            "a plain NumPy array needs an index of plain integers. For an index that depends on a "
-            "parameter, pass the array to the model as an argument or write "
-            "lj.asarray(table)[index]; for an index held as floats, use .astype(int)",
-            where,
-        )
-    if isinstance(error, IndexError) and "index" in text:
-        return BadIndexError(f"{text}; indices count from 0", where)
-    if isinstance(error, AttributeError) and _takes_data_for_a_list(error):
-        return ModelError(
-            f"a list becomes an array when it is passed to a model, and has no .{error.name}. "
-            f"Write list(x).{error.name}, or pass a tuple",
-            where,
-        )
-    if isinstance(error, ValueError) and "read-only" in text:
-        return changes_data(where)
-    if isinstance(error, ValueError) and "broadcast" in text:
-        return ModelError(text.strip(), where)
-    if tracing and any(sign in text for sign in _OBJECT_ARRAY_SIGNS):
-        return TracingError(
-            "NumPy was given a list, or an np.array, of values that depend on parameters, and "
-            "does not hand such calls over. Build the array with lj.asarray([...]). "
-            f"NumPy said: {text}",
-            where,
-        )
-    return error

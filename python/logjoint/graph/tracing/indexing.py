@@ -31,6 +31,8 @@ _PLAIN_INTEGERS = (int, np.int64, Entry)
 
 
 def _refuse_negative(lowest: int) -> None:
+    if lowest == np.iinfo(np.int64).min:
+        raise BadIndexError("an index from the data has missing values: drop or fill those rows")
     if lowest < 0:
         raise negative_index(lowest)
 
@@ -98,7 +100,10 @@ def check_bounds(key: tuple[Any, ...], shape: tuple[int, ...]) -> None:
     """Raise unless every index in a checked key fits `shape`."""
     spare = len(shape) - sum(map(_axes_used, key))
     if spare < 0:
-        raise BadIndexError(f"cannot index {len(shape) - spare} axes of an array of shape {shape}")
+        raise BadIndexError(
+            f"cannot index {len(shape) - spare} axes of an array of shape {shape}"
+            + ". For a value for each group, give lj.sample a shape=" * (not shape)
+        )
     axis = 0
     for part in key:
         if type(part) is int:
@@ -107,6 +112,7 @@ def check_bounds(key: tuple[Any, ...], shape: tuple[int, ...]) -> None:
             if part.shape != shape[axis : axis + part.ndim]:
                 raise BadIndexError(
                     f"a boolean index of shape {part.shape} does not fit an array of shape {shape}"
+                    + ". To pick item 0 or 1, use .astype(int)" * (shape[axis] == 2)
                 )
         elif isinstance(part, np.ndarray) and part.size:
             _check_range(part.min(), part.max(), shape[axis], axis)

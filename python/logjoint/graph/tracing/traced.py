@@ -381,17 +381,13 @@ def as_numbers(x: Any) -> NDArray[Any]:
     array = np.asarray(x)
     if array.dtype.kind in _KINDS:
         return array
-    if text := [item for item in array.flat[:100] if isinstance(item, str | bytes)]:
-        raise ModelError(
-            f"expected numbers, got text such as {str(text[0])!r}. Turn labels into integer codes "
-            "first: labels, codes = np.unique(column, return_inverse=True)"
-        )
-    if array.dtype.kind == "O" and all(
-        isinstance(item, int | float | np.number) for item in array.flat
-    ):
+    others = (item for item in array.flat if not isinstance(item, int | float | np.number))
+    if array.dtype.kind == "O" and (item := next(others, others)) is others:
         return array.astype(float)
-    got = type(array.flat[0]).__name__ if array.size else array.dtype
-    raise ModelError(f"expected real numbers, got {got}")
+    if not array.size:
+        raise ModelError(f"expected real numbers, got {array.dtype}")
+    text = (each for each in array.flat[:100] if isinstance(each, str | bytes))
+    raise faults.not_numbers(next(text, item if array.dtype.kind == "O" else array.flat[0]))
 
 
 def is_frozen(array: NDArray[Any]) -> bool:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from logjoint.graph import build as g
-from logjoint.graph.tracing.faults import TracingError
+from logjoint.graph.tracing.faults import TracingError, caret_for_power
 from logjoint.graph.tracing.traced import (
     BOOL,
     FLOAT,
@@ -198,6 +198,8 @@ def sign(x: Traced) -> Traced:
 def _bitwise(symbol: str, logical: str) -> Callable[..., Traced]:
     def apply(*args: Traced) -> Traced:
         dtype = common_dtype(*args)
+        if dtype is FLOAT and symbol == "^":
+            raise caret_for_power()
         if dtype is FLOAT:
             raise TracingError(
                 f"{symbol} needs booleans or integers. Put each comparison in brackets, as in "
