@@ -106,7 +106,8 @@ Step read_step(py::handle record, int depth) {
                  in.list(read_sink)}};
   }
   const auto read_inner = [&](py::handle step) { return read_step(step, depth + 1); };
-  return {Repeat{in.integer(), in.list(read_window), in.list(read_inner), in.next<bool>()}};
+  return {Repeat{in.integer(), in.list(read_window), in.list(read_inner),
+                 in.one_of<Repeat::Order>({"in_turn", "parallel", "until_settled"})}};
 }
 
 }  // namespace

@@ -6,6 +6,10 @@
 namespace logjoint {
 namespace {
 
+// In doubles. Arrays that start at the same place in a page compete for the same cache sets, and
+// a load from one seems to depend on a store to another.
+constexpr std::int64_t kPage = 512, kStagger = 168;
+
 std::int64_t scratch_size_of(const std::vector<Step>& steps, bool interprets_loops) {
   std::int64_t size = 0;
   for (const Step& step : steps) {
@@ -41,11 +45,13 @@ Executable::Executable(Program program, x86::Encoder* encoder) : program_(std::m
     }
   }
   // Scalars come first and close together; each array starts a cache line.
-  std::int64_t workspace_size = 0;
+  std::int64_t workspace_size = 0, large_count = 0;
   for (const bool scalars : {true, false}) {
     for (Buffer& buffer : program_.buffers) {
       if (buffer.kind != Kind::workspace || (buffer.size == 1) != scalars) continue;
       buffer.place = scalars ? workspace_size : whole_cache_lines(workspace_size);
+      if (buffer.size >= kPage)
+        buffer.place += (large_count++ * kStagger - buffer.place) & (kPage - 1);
       workspace_size = buffer.place + buffer.size;
     }
   }

@@ -1,6 +1,7 @@
 #include "executor/interpreter.hpp"
 
 #include <algorithm>
+#include <cstring>
 
 #include "executor/workers.hpp"
 
@@ -20,6 +21,22 @@ void run_turn(const Repeat& repeat, std::int64_t turn, Frame& frame) {
     repeat.compiled_body(&frame);
   } else {
     run(repeat.body, frame);
+  }
+}
+
+bool has_settled(const Repeat& repeat, const Frame& frame) {
+  return std::ranges::all_of(repeat.windows, [&](const Window& window) {
+    const double* start = frame.start_of(window.buffer);
+    const std::int64_t shared = frame.program->buffers[window.buffer].size - window.stride;
+    return std::memcmp(start, start + window.stride, sizeof(double) * shared) == 0;
+  });
+}
+
+void copy_last_turn(const Repeat& repeat, std::int64_t times, const Frame& frame) {
+  for (const Window& window : repeat.windows) {
+    double* const end = frame.start_of(window.buffer) + frame.program->buffers[window.buffer].size;
+    for (std::int64_t k = 0; k < times; ++k)
+      std::copy_n(end - window.stride, window.stride, end + k * window.stride);
   }
 }
 
@@ -62,8 +79,14 @@ void run(const Call& call, Frame& frame) noexcept {
 }
 
 void run(const Repeat& repeat, Frame& frame) noexcept {
-  if (repeat.is_parallel && share_among_threads(SharedTurns(repeat, frame), repeat.turns)) return;
-  for (std::int64_t turn = 0; turn < repeat.turns; ++turn) run_turn(repeat, turn, frame);
+  using enum Repeat::Order;
+  if (repeat.order == parallel && share_among_threads(SharedTurns(repeat, frame), repeat.turns))
+    return;
+  for (std::int64_t turn = 0; turn < repeat.turns; ++turn) {
+    run_turn(repeat, turn, frame);
+    if (repeat.order == until_settled && has_settled(repeat, frame))
+      return copy_last_turn(repeat, repeat.turns - turn - 1, frame);
+  }
 }
 
 void run(const std::vector<Step>& steps, Frame& frame) noexcept {

@@ -36,6 +36,8 @@
   X(quick_exp, 1, quick_exp(a))                                                \
   X(quick_decay, 1, quick_decay(a))                                            \
   X(quick_log, 1, quick_log(a))                                                \
+  X(quick_log1p, 1, quick_log1p(a))                                            \
+  X(log1p_of_fraction, 1, log1p_of_fraction(a))                                \
   X(decay, 1, decay(a))                                                        \
   X(expm1, 1, expm1(a))                                                        \
   X(log, 1, log(a))                                                            \

@@ -124,11 +124,18 @@ struct Frame;
 using Entry = void (*)(Frame*);
 
 struct Repeat {
+  enum class Order : std::uint8_t {
+    in_turn,
+    // The turns write apart and read nothing of each other, so threads may share them.
+    parallel,
+    // A turn reads only what its windows share with the turn before. Once it leaves the same for
+    // the next, what it wrote is copied to all the rest.
+    until_settled
+  };
   std::int64_t turns;
   std::vector<Window> windows;
   std::vector<Step> body;
-  // The turns write apart and read nothing of each other, so threads may share them.
-  bool is_parallel = false;
+  Order order = Order::in_turn;
   Entry compiled_body = nullptr;
 };
 

@@ -127,7 +127,7 @@ class Validator {
   void check(const Repeat& repeat) {
     require(repeat.turns > 0 && is_moderate(repeat.turns), "a valid number of turns");
     require(++depth_ <= kMaxNesting, "at most 32 nested repeats");
-    require(!repeat.is_parallel ||
+    require(repeat.order != Repeat::Order::parallel ||
                 std::ranges::all_of(
                     repeat.body,
                     [](const Step& step) { return std::holds_alternative<Loop>(step.action); }),
@@ -140,6 +140,10 @@ class Validator {
       Range range = range_of({window.offset, {window.stride}}, {&repeat.turns, 1});
       range.highest += program_.buffers[window.buffer].size - 1;
       require(range.lies_within(base.size), "a window within its buffer");
+      require(repeat.order != Repeat::Order::until_settled ||
+                  (writable_[window.base] && window.stride > 0 &&
+                   window.stride < program_.buffers[window.buffer].size),
+              "only carries in a repeat that may settle");
     }
     for (const Window& window : repeat.windows) {
       require(!readable_[window.buffer], "each window once");

@@ -64,15 +64,28 @@ T exp_of_bounded(const T& x) {
   return scale(excess + T(1.0), power);
 }
 
+// log(1 + x), as a series in the square of x / (x + 2).
+template <LaneType T, std::size_t N>
+T log1p_by_series(const T& x, const std::array<double, N>& series) {
+  const T ratio = x / (x + T(2.0));
+  const T square = ratio * ratio;
+  return fma(ratio, fma(square, polynomial(square, series), -x), x);
+}
+
 // log(1 + x) for x in [-0.25, 0.5].
 template <LaneType T>
 T log1p_near_zero(const T& x) {
   constexpr std::array kSeries{0.6666666666666694,  0.39999999999335556, 0.2857142883604555,
                                0.22222182776674482, 0.18184610246294064, 0.15283703752403147,
                                0.1511848710872457};
-  const T ratio = x / (x + T(2.0));
-  const T square = ratio * ratio;
-  return fma(ratio, fma(square, polynomial(square, kSeries), -x), x);
+  return log1p_by_series(x, kSeries);
+}
+
+// log(1 + x) - log(sum), where the sum is 1 + x rounded. That matters only below 2, where 2 - sum
+// stands in for 1 / sum.
+template <LaneType T>
+T lost_from_log(const T& x, const T& sum) {
+  return select(sum < T(2.0), (x - (sum - T(1.0))) * (T(2.0) - min(T(1.5), sum)), T(0.0));
 }
 
 }  // namespace detail
@@ -128,21 +141,35 @@ T log(const T& x) {
 template <LaneType T>
 T log1p(const T& x) {
   const T sum = T(1.0) + x;
-  // What rounding took from the sum matters only below 2, where 2 - sum stands in for 1 / sum.
-  const T lost = (x - (sum - T(1.0))) * (T(2.0) - min(T(1.5), sum));
-  return log(sum) + select(sum < T(2.0), lost, T(0.0));
+  return log(sum) + detail::lost_from_log(x, sum);
+}
+
+template <LaneType T>
+T quick_log1p(const T& x) {
+  const T sum = T(1.0) + x;
+  return quick_log(sum) + detail::lost_from_log(x, sum);
+}
+
+// For x from 0 to 1, which needs no exponent taken out.
+template <LaneType T>
+T log1p_of_fraction(const T& x) {
+  constexpr std::array kSeries{0.6666666666666666,  0.40000000000014585, 0.2857142856710876,
+                               0.22222222717427864, 0.18181789436132859, 0.15385570064958623,
+                               0.13314144209654935, 0.12001072809590713, 0.08800738486144674,
+                               0.1616404561194353};
+  return detail::log1p_by_series(x, kSeries);
 }
 
 // log(1 + exp(x))
 template <LaneType T>
 T softplus(const T& x) {
-  return max(T(0.0), x) + log1p(decay(x));
+  return max(T(0.0), x) + log1p_of_fraction(decay(x));
 }
 
 // log(exp(a) + exp(b))
 template <LaneType T>
 T logaddexp(const T& a, const T& b) {
-  return max(a, b) + log1p(decay(select(a == b, T(0.0), a - b)));
+  return max(a, b) + log1p_of_fraction(decay(select(a == b, T(0.0), a - b)));
 }
 
 template <LaneType T>

@@ -19,7 +19,10 @@ Program sums_of_exponentials(std::int64_t turns, std::int64_t length, bool is_pa
            {Kind::output, turns},
            {Kind::window, length},
            {Kind::window, 1}},
-          {{Repeat{turns, {{2, 0, 0, length}, {3, 1, 0, 1}}, {{std::move(loop)}}, is_parallel}}},
+          {{Repeat{turns,
+                   {{2, 0, 0, length}, {3, 1, 0, 1}},
+                   {{std::move(loop)}},
+                   is_parallel ? Repeat::Order::parallel : Repeat::Order::in_turn}}},
           nullptr};
 }
 

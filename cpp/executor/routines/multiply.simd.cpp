@@ -96,6 +96,31 @@ void multiply_vector(Rows c, const Source& a, const double* vector, Index m, Ind
   for (; row < m; ++row) dot_rows<1>(c.from(row, 0), a.from(row, 0), vector, depth, update);
 }
 
+template <int kRows>
+void add_rows(double* c, const Source& a, const Source& b, Index n, double sign) {
+  std::array<Lanes, kRows> weights;
+  for (int i = 0; i < kRows; ++i) weights[i] = sign * a(0, i);
+  const double* const rows = b.data;
+  const Index down = b.down, whole = round_down(n);
+  const auto add = [&](Index column, auto... count) {
+    Lanes sum = Lanes::load(c + column, count...);
+#pragma GCC unroll 4
+    for (int i = 0; i < kRows; ++i)
+      sum = fma(weights[i], Lanes::load(rows + i * down + column, count...), sum);
+    sum.store(c + column, count...);
+  };
+  for (Index column = 0; column < whole; column += kWidth) add(column);
+  if (whole < n) add(whole, static_cast<int>(n - whole));
+}
+
+// The last rows come first: if b has just been multiplied the other way, those are in the cache.
+void combine_rows(double* c, const Source& a, const Source& b, Index n, Index k, Update update) {
+  if (update == Update::assign) std::fill_n(c, n, 0.0);
+  const double sign = update == Update::subtract ? -1.0 : 1.0;
+  for (; k >= 4; k -= 4) add_rows<4>(c, a.from(0, k - 4), b.from(k - 4, 0), n, sign);
+  for (; k > 0; --k) add_rows<1>(c, a.from(0, k - 1), b.from(k - 1, 0), n, sign);
+}
+
 void multiply_band(Rows c, const Source& a, const Source& b, Index m, Index n, Index depth,
                    Update update) {
   alignas(64) std::array<double, kPanelWidth * kPanelDepth> buffer;
@@ -165,12 +190,12 @@ void multiply(Rows c, const Source& a, const Source& b, Index m, Index n, Index 
   if (n == 1 && c.step == 1 && a.down == 1 && m > 1) {
     return multiply({c.data, m}, b.transposed(), a.transposed(), 1, m, k, update);
   }
-  // One row of a reads b only once, so it goes along a few of its rows at a time.
-  const Index depth = m == 1 && n > 4 * kPanelWidth ? 16 : kPanelDepth;
+  if (m == 1 && b.across == 1 && n > 4 * kPanelWidth)
+    return combine_rows(c.data, a, b, n, k, update);
   for (Index row = 0; row < m; row += kBandRows) {
-    for (Index start = 0; start < k; start += depth) {
+    for (Index start = 0; start < k; start += kPanelDepth) {
       multiply_band(c.from(row, 0), a.from(row, start), b.from(start, 0),
-                    std::min(kBandRows, m - row), n, std::min(depth, k - start),
+                    std::min(kBandRows, m - row), n, std::min(kPanelDepth, k - start),
                     start > 0 && update == Update::assign ? Update::add : update);
     }
   }

@@ -5,6 +5,7 @@
   X(kWalk)                   \
   X(kMarkov)                 \
   X(kRecurrence)             \
+  X(kCoupledRecurrence)      \
   X(kMatmul)                 \
   X(kCholesky)               \
   X(kCholeskyAdjoint)        \

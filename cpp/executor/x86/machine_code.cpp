@@ -5,6 +5,7 @@
 #include <bit>
 #include <cstddef>
 #include <cstring>
+#include <list>
 
 #include "executor/interpreter.hpp"
 #include "executor/x86/loops.hpp"
@@ -27,12 +28,12 @@ class ProgramWriter {
         assembler_(encoder, 8 * whole_cache_lines(slot_count)),
         stretch_(program, assembler_, simd_level() == Level::avx512 ? 8 : 4) {}
 
-  // The program's own function comes first, then one for the body of each parallel repeat.
+  // The program's own function comes first, then one for each body that the interpreter calls.
   void write() {
-    write_function(program_.steps);
-    for (auto& [repeat, position] : parallel_) {
-      position = assembler_.position();
-      write_function(repeat->body);
+    write_function(program_.steps, 0);
+    for (Body& body : bodies_) {
+      body.position = assembler_.position();
+      write_function(body.repeat->body, body.depth);
     }
   }
 
@@ -53,12 +54,18 @@ class ProgramWriter {
                                               assembler_.scratch_size());
     std::memcpy(pages, bytes.data(), bytes.size());
     if (mprotect(pages, bytes.size(), PROT_READ | PROT_EXEC) != 0) return nullptr;
-    for (const auto& [repeat, position] : parallel_) repeat->compiled_body = code->entry(position);
+    for (const Body& body : bodies_) body.repeat->compiled_body = code->entry(body.position);
     return code;
   }
 
  private:
-  void write_function(std::vector<Step>& steps) {
+  struct Body {
+    Repeat* repeat;
+    int depth;
+    std::int64_t position = 0;
+  };
+
+  void write_function(std::vector<Step>& steps, int depth) {
     for (const Gpr reg : kPreserved) assembler_.emit("PUSH_R64", gpr(reg));
     // The frame stays on top of the stack, which this also aligns for calls.
     assembler_.emit("PUSH_R64", gpr(rdi));
@@ -66,7 +73,7 @@ class ProgramWriter {
     assembler_.load(kSlots, memory(rdi, offsetof(Frame, slots)));
     assembler_.load(kLiterals, 0);
     literal_address_ends_.push_back(assembler_.position());
-    write(steps, 0);
+    write(steps, depth);
     assembler_.emit("VEX_VZEROUPPER");
     assembler_.emit("POP_R64", gpr(rdi));
     for (auto reg = kPreserved.rbegin(); reg != kPreserved.rend(); ++reg)
@@ -83,8 +90,9 @@ class ProgramWriter {
       stretch_.finish();
       if (const auto* call = std::get_if<Call>(&step.action)) {
         write_call(call);
-      } else if (auto& repeat = std::get<Repeat>(step.action); repeat.is_parallel) {
-        parallel_.emplace_back(&repeat, 0);
+      } else if (auto& repeat = std::get<Repeat>(step.action);
+                 repeat.order != Repeat::Order::in_turn) {
+        bodies_.push_back({&repeat, depth});
         write_call(&repeat);
       } else {
         write_repeat(repeat, depth);
@@ -121,7 +129,7 @@ class ProgramWriter {
   std::int64_t first_counter_;
   Assembler assembler_;
   Stretch stretch_;
-  std::vector<std::pair<Repeat*, std::int64_t>> parallel_;
+  std::list<Body> bodies_;  // grows while it is walked
   std::vector<std::int64_t> literal_address_ends_;
 };
 

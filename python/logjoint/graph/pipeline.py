@@ -7,13 +7,14 @@ from logjoint.graph.builder import Builder, Rule
 from logjoint.graph.derivative import pull_back
 from logjoint.graph.lowering.lower import lower
 from logjoint.graph.lowering.program import Program
+from logjoint.graph.lowering.repeats import repeat_in_blocks
 from logjoint.graph.lowering.threads import split_large_loops
-from logjoint.graph.lowering.unroll import unroll_short_repeats
 from logjoint.graph.node import Node, constant, placeholder
 from logjoint.graph.ops.deferred import spelt_out
 from logjoint.graph.ops.movement import rows, zeros
 from logjoint.graph.ops.reduction import reduce_sum
-from logjoint.graph.passes import elementary, short_axes, simplify
+from logjoint.graph.passes import elementary, short_axes, simplify, transposes
+from logjoint.graph.passes.coupled import as_coupled_recurrence
 from logjoint.graph.passes.depths import Depths
 from logjoint.graph.passes.expand import expand
 from logjoint.graph.passes.ranges import Ranges
@@ -31,6 +32,7 @@ ALL_PASSES: Passes = frozenset(
         "terms",
         "squares",
         "rows",
+        "scans",
         "elementary",
         "threads",
         "machine_code",
@@ -43,23 +45,27 @@ def vectorised(roots: Sequence[Node], passes: Passes) -> list[Node]:
     return vectorise(list(roots)) if "vectorise" in passes else spelt_out(roots)
 
 
-def _builder(passes: Passes) -> Builder:
-    tables = [simplify.RULES] * ("simplify" in passes) + [short_axes.RULES] * (
-        "short_axes" in passes
-    )
+def _rules(passes: Passes, ranges: Ranges, of_adjoints: bool = False) -> dict[str, list[Rule]]:
+    tables: list[dict[str, list[Rule]]] = []
+    if "simplify" in passes:
+        finite = simplify.rules_for_finite_factors(ranges, of_adjoints)
+        tables += [finite, transposes.RULES, simplify.RULES]
+    if "short_axes" in passes:
+        tables.append(short_axes.RULES_FOR_ADJOINTS if of_adjoints else short_axes.RULES)
     rules: dict[str, list[Rule]] = {}
     for table in (*tables, elementary.REQUIRED_RULES):
         for op, each in table.items():
             rules.setdefault(op, []).extend(each)
-    return Builder(rules)
+    return rules
 
 
 def function_program(
     inputs: Sequence[Node], outputs: Sequence[Node], passes: Passes, careful: bool
 ) -> Program:
     passes &= _ALSO_WHEN_CAREFUL if careful else ALL_PASSES
-    with _builder(passes):
-        outputs = expand(outputs, is_exact="expand" not in passes, inverts=False, ranges=Ranges())
+    ranges = Ranges()
+    with Builder(_rules(passes, ranges)):
+        outputs = expand(outputs, is_exact="expand" not in passes, inverts=False, ranges=ranges)
         if "elementary" in passes:
             outputs = rewrite(outputs, elementary.for_functions)
     return _lowered(inputs, outputs, passes)
@@ -73,16 +79,14 @@ def density_program(
     With a number of `points`, it does so for that many at once, with lanes across them.
     """
     passes &= _ALSO_WHEN_CAREFUL if careful else ALL_PASSES
-    with _builder(passes) as builder:
-        depths, ranges = Depths(), Ranges(finite=[x])
+    depths, ranges = Depths(), Ranges(finite=[x])
+    with Builder(_rules(passes, ranges)) as builder:
         (value,) = expand(
             [log_density], is_exact="expand" not in passes, inverts=True, ranges=ranges
         )
         if "terms" in passes:
             value = regroup_terms(value, passes, depths, ranges)
-        # The sums of adjoints share the loops of what they are adjoints of, whatever their axes.
-        for_any_sum = builder.rules.pop("sum", [])
-        builder.rules["sum"] = [rule for rule in for_any_sum if rule not in short_axes.RULES["sum"]]
+        builder.rules = _rules(passes, ranges, of_adjoints=True)
         gradient = zeros((0,))
         if free:
             gradient = rows(pull_back([value], [constant(1.0)], [x], careful)[0], 0, free)
@@ -90,6 +94,8 @@ def density_program(
         if points:
             one, x = x, placeholder((points, x.size), "x")
             outputs = batch(outputs, {one: x})
+        elif "scans" in passes:
+            outputs = rewrite(outputs, as_coupled_recurrence)
         if "elementary" in passes:
             outputs = elementary.for_densities(outputs)
     return _lowered([x], outputs, passes)
@@ -104,6 +110,6 @@ def _check(value: Node, gradient: Node, depths: Depths) -> Node:
 
 def _lowered(inputs: Sequence[Node], outputs: Sequence[Node], passes: Passes) -> Program:
     program = lower(inputs, outputs)
-    if "short_axes" in passes:
-        program = unroll_short_repeats(program)
+    if "scans" in passes:
+        program = repeat_in_blocks(program)
     return split_large_loops(program) if "threads" in passes else program

@@ -16,6 +16,11 @@ _SYMBOLS = {
     "not_equal": "!=",
 }
 _SHORT = {*_SYMBOLS, "neg", "square", "abs", "where", "larger", "weigh", "finite", "floor", "load"}
+_HEADS = {
+    "in_turn": "repeat {} turns",
+    "parallel": "share among threads {} turns",
+    "until_settled": "repeat {} turns, or until nothing changes",
+}
 _LONGEST_LISTING = 200
 # Rough nanoseconds for one element.
 _SIMPLE_OP, _FUNCTION, _INDEXED_MOVE, _FORMULA, _PYTHON_CALL = 0.04, 0.5, 0.5, 6.0, 3000.0
@@ -38,7 +43,7 @@ def step_cost(step: Step) -> float:
         size = sum(math.prod(block.shape) for block in (*step.inputs, *step.outputs))
         if step.kind == "formula":
             return 20 + _FORMULA * size
-        is_cubic = step.name not in ("recurrence", "gather", "scatter", "max")
+        is_cubic = step.name not in ("recurrence", "coupled_recurrence", "gather", "scatter", "max")
         depth = (
             min(step.outputs[0].shape[-1:] + step.inputs[0].shape[-1:], default=1)
             if is_cubic and step.inputs
@@ -73,8 +78,7 @@ def _lines(steps: list[Step], names: list[str], indent: str) -> Iterator[str]:
             outputs, inputs = (", ".join(map(block, each)) for each in (step.outputs, step.inputs))
             yield f"{indent}{outputs} = {step.kind} {step.name}({inputs})"
         else:
-            verb = "share among threads" if step.is_parallel else "repeat"
-            yield f"{indent}{verb} {step.turns} turns:"
+            yield f"{indent}{_HEADS[step.order].format(step.turns)}:"
             for window in step.windows:
                 at = f"{names[window.base]}[{window.offset} + {window.stride} * turn:]"
                 yield f"{indent}  {names[window.buffer]} = {at}"

@@ -69,7 +69,7 @@ class Repeat(NamedTuple):
     turns: int
     windows: list[Window]
     body: list[Step]
-    is_parallel: bool = False
+    order: str = "in_turn"  # or "parallel", or "until_settled"
 
 
 Step = Loop | Call | Repeat

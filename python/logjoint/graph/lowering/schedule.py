@@ -20,7 +20,7 @@ from logjoint.graph.lowering.operands import (
 )
 from logjoint.graph.node import Node, Shape
 from logjoint.graph.op import OPS
-from logjoint.graph.ops.movement import is_tiled
+from logjoint.graph.ops.movement import axis_order, is_tiled
 from logjoint.graph.strides import Placement, row_major
 
 _GIVEN = ("constant", "placeholder", "stream")
@@ -130,6 +130,13 @@ class Schedule:
             if is_free and OPS[part.op].kind == "routine" and is_tile:
                 self.written_within[part] = (whole, where.offset)
                 return (part,)
+        return self._copy(whole, part, where)
+
+    def _copy(self, whole: Node, part: Node, where: Placement) -> Job:
+        """The loop that computes a transposed array stores it transposed."""
+        if (order := axis_order(part)) and self.in_loop(part.args[0]):
+            strides = tuple(where.strides[order.index(axis)] for axis in range(part.ndim))
+            part, where = part.args[0], where._replace(strides=strides)
         return Job(whole, operand(part, part.shape), part.shape, where)
 
     def _jobs(self, node: Node) -> list[Any]:
@@ -138,7 +145,7 @@ class Schedule:
         if node.op == "assemble":
             return [self._part(node, *each) for each in zip(node.args, node.attr, strict=True)]
         if node.op in ("view", "broadcast") or self.in_loop(node):
-            return [Job(node, operand(node, node.shape), node.shape, row_major(node.shape))]
+            return [self._copy(node, node, row_major(node.shape))]
         if node.op in ("sum", "log_product", "design_sums"):
             return [Job(node, operand(node.args[-1], node.args[-1].shape), node.args[-1].shape)]
         if node.op == "scatter" and is_indexed_in_loop(node):

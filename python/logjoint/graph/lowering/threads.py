@@ -96,7 +96,7 @@ class _Cut:
         turn = Loop(
             (self.length, *loop.shape[1:]), list(map(self._in_turn, loop.sources)), loop.body, sinks
         )
-        steps: list[Step] = [Repeat(self.turns, list(self.windows.values()), [turn], True)]
+        steps: list[Step] = [Repeat(self.turns, list(self.windows.values()), [turn], "parallel")]
         if done < loop.shape[0]:
             sources = [self._from_row(source, done) for source in loop.sources]
             steps.append(

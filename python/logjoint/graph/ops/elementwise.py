@@ -100,6 +100,8 @@ elementwise_op("decay", lambda node, i: -(node * _sign(node.args[0])), lambda x:
 elementwise_op("quick_exp", None)
 elementwise_op("quick_decay", None)
 elementwise_op("quick_log", None)
+elementwise_op("quick_log1p", None)
+elementwise_op("log1p_of_fraction", None)
 # The larger argument, but the second if either is NaN.
 elementwise_op("larger", _extreme_partial, lambda a, b: np.where(b < a, a, b))
 OPS["optimistic"] = Op("elementwise", _unwrapped, partial=lambda node, i: 1.0 if i else None)

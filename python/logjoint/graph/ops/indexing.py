@@ -44,6 +44,15 @@ def row_numbers(index: Node) -> Array:
     return np.asarray(index.attr, dtype=np.intp)
 
 
+def flat_positions(picking: Node) -> Array:
+    """Where each element of a gather with fixed rows lies in its table."""
+    table, index = picking.args
+    rows, width = row_numbers(index), table.size // table.shape[0]
+    return (rows if width == 1 else rows[..., None] * width + np.arange(width)).reshape(
+        picking.shape
+    )
+
+
 def _evaluate_gather(node: Node, x: Array, index: Array) -> Array:
     valid = names_a_row(index, len(x))
     if valid.all():

@@ -102,6 +102,23 @@ def transpose(x: Node, axes: Sequence[int] | None = None) -> Node:
     return strided(x, where, tuple(x.shape[axis] for axis in order))
 
 
+def axis_order(node: Node) -> tuple[int, ...] | None:
+    """The `axes` of `transpose`, if that is all a node does and it really moves elements."""
+    if node.op != "view" or node.ndim < 2 or node.attr == row_major(node.shape):
+        return None
+    (x,) = node.args
+    if x.ndim != node.ndim or x.size != node.size:
+        return None
+    unused: list[Any] = list(zip(x.shape, row_major(x.shape).strides, strict=True))
+    order = []
+    for axis in zip(node.shape, node.attr.strides, strict=True):
+        if axis not in unused:
+            return None
+        order.append(unused.index(axis))
+        unused[order[-1]] = None
+    return tuple(order)
+
+
 def move_axis(x: Node, source: int, destination: int) -> Node:
     order = list(range(x.ndim))
     order.insert(destination % x.ndim, order.pop(source))
@@ -192,6 +209,12 @@ def _batched_placement(where: Placement, length: int) -> Placement:
     return Placement(where.offset * length, strides)
 
 
+def _view_derivative(node: Node, adjoint: Node, _: int) -> Node:
+    if order := axis_order(node):
+        return transpose(adjoint, np.argsort(order).tolist())
+    return assemble([adjoint], [node.attr], node.args[0].shape)
+
+
 def _evaluate_assemble(node: Node, *parts: Array) -> Array:
     result = np.zeros(node.size)
     for part, where in zip(parts, node.attr, strict=True):
@@ -213,7 +236,7 @@ OPS["placeholder"] = Op("structural", lambda node: None)
 OPS["view"] = Op(
     "structural",
     lambda node, x: placed(np.ascontiguousarray(x), node.attr, node.shape),
-    lambda node, adjoint, _: assemble([adjoint], [node.attr], node.args[0].shape),
+    _view_derivative,
     batching=lambda node, args, _, length: strided(
         args[0], _batched_placement(node.attr, length), (*node.shape, length)
     ),

@@ -82,3 +82,5 @@ def _batch(node: Node, args: Sequence[Node], flags: Sequence[bool], length: int)
 
 
 routine_op("recurrence", _derivative, _batch)
+# The same for a matrix of slopes, with the steps on the last axis. Made after the derivative.
+routine_op("coupled_recurrence", None)

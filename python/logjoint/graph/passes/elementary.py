@@ -62,10 +62,10 @@ def _quickly(node: Node) -> Node | None:
         return _expit(node.args[0], "quick_decay")
     if node.op in ("softplus", "logaddexp"):
         larger, small = _hinge(node, "quick_decay")
-        return larger + apply("log1p", small)
+        return larger + apply("log1p_of_fraction", small)
     if node.op == "tanh_slope":
         return 1.0 - apply("square", apply("tanh", *node.args))
-    if node.op in ("exp", "log"):
+    if node.op in ("exp", "log", "log1p"):
         return apply(f"quick_{node.op}", *node.args)
     return node.args[0] if node.op == "stop_gradient" else None
 

@@ -61,13 +61,18 @@ _BOUNDS: dict[str, Callable[..., tuple[float, float]]] = {
     "exp": lambda a: (_exp(a.lowest), _exp(a.highest)),
     "expit": lambda a: (TINY, 1.0),
     "softplus": lambda a: (TINY, INFINITY),
-    "tanh": lambda a: (-1.0, 1.0),
+    "expm1": lambda a: (-1.0, INFINITY),
+    **dict.fromkeys(("tanh", "sin", "cos"), lambda a: (-1.0, 1.0)),
+    **dict.fromkeys(("tanh_slope", "ndtr"), lambda a: (0.0, 1.0)),
+    "logaddexp": lambda a, b: (max(a.lowest, b.lowest), INFINITY),
     "log": lambda a: (-INFINITY, 0.0 if a.highest <= 1 else INFINITY),
     "log1p": lambda a: (0.0 if a.lowest >= 0 else -INFINITY, INFINITY),
-    "maximum": lambda a, b: (max(a.lowest, b.lowest), max(a.highest, b.highest)),
+    **dict.fromkeys(
+        ("maximum", "larger"), lambda a, b: (max(a.lowest, b.lowest), max(a.highest, b.highest))
+    ),
     "minimum": lambda a, b: (min(a.lowest, b.lowest), min(a.highest, b.highest)),
     "where": lambda _, a, b: (min(a.lowest, b.lowest), max(a.highest, b.highest)),
-    "design": lambda a, b: (-INFINITY, INFINITY),
+    **dict.fromkeys(("design", "recurrence"), lambda *_: (-INFINITY, INFINITY)),
     **dict.fromkeys(("less", "less_equal", "equal", "not_equal"), lambda a, b: (0.0, 1.0)),
     **dict.fromkeys(("view", "broadcast", "stop_gradient", "max"), lambda a: a[:2]),
 }

@@ -17,7 +17,7 @@ from logjoint.graph.node import (
     number,
     topological,
 )
-from logjoint.graph.ops.indexing import gather, has_fixed_rows, row_numbers
+from logjoint.graph.ops.indexing import flat_positions, gather, has_fixed_rows
 from logjoint.graph.ops.movement import reshape
 from logjoint.graph.ops.products import design
 from logjoint.graph.plain import unique
@@ -68,12 +68,8 @@ def _atom(node: Node, shape: Shape) -> Atom | None:
         matrix, coefficients = node.args
         return Atom("design", matrix.attr.reshape(node.size, -1), coefficients)
     if node.op == "gather" and has_fixed_rows(node):
-        table, index = node.args
-        if table.ndim == 1:
-            return Atom("index", flat(row_numbers(index)), table)
-        width = table.size // table.shape[0]
-        picked = (row_numbers(index)[..., None] * width + np.arange(width)).reshape(node.shape)
-        return Atom("index", flat(picked), reshape(table, (-1,)))
+        table = node.args[0]
+        return Atom("index", flat(flat_positions(node)), reshape(table, (table.size,)))
     if node.size < math.prod(shape):
         return Atom("index", flat(np.arange(node.size).reshape(node.shape)), reshape(node, (-1,)))
     return None
@@ -112,6 +108,10 @@ class Rows:
 class Partition(NamedTuple):
     group: Array  # of each row
     first: Array  # row of each group
+
+    def decides(self, column: Array) -> bool:
+        """Whether the rows of each group are equal in the column."""
+        return bool((column[self.first][self.group] == column).all())
 
 
 def partition(columns: Iterable[Array], count: int, most_groups: float) -> Partition | None:

@@ -7,22 +7,13 @@ import numpy as np
 
 from logjoint.graph.node import Array, Node
 from logjoint.graph.ops.movement import broadcast_to
-from logjoint.graph.passes.row_terms import (
-    LOGARITHMS,
-    Atom,
-    Partition,
-    Rows,
-    Term,
-    is_guard,
-    partition,
-)
+from logjoint.graph.passes.ranges import Ranges
+from logjoint.graph.passes.row_layouts import best_layout
+from logjoint.graph.passes.row_terms import LOGARITHMS, Atom, Rows, Term, is_guard, partition
 
 _FEWEST_ROWS = 32
 _STREAMS = 16
-_RUNS_IN_BLOCK = 256
-_RUN_LENGTHS = (2, 3, 4, 6, 8, 12, 16, 24, 32, 64)
-# In cycles for a row: a simple op, a function, a gather with its scatter, and a share in a run's.
-_SIMPLE_OP, _FUNCTION, _GATHER, _IN_RUN = 0.25, 2.5, 3.5, 0.3
+_SIMPLE_OP, _FUNCTION = 0.25, 2.5  # cycles for a row
 _SIMPLE_OPS = ("add", "sub", "mul", "neg", "square", "abs", "where", "less", "less_equal", "equal")
 
 
@@ -41,11 +32,11 @@ class _Cluster(NamedTuple):
         return self.terms[0].node.size
 
 
-def rearrange_rows(terms: list[Term]) -> list[Term]:
+def rearrange_rows(terms: list[Term], ranges: Ranges) -> list[Term]:
     is_large = [term.node.size >= _FEWEST_ROWS and not term.node.is_constant for term in terms]
     result = [term for term, large in zip(terms, is_large, strict=True) if not large]
     for cluster in _clusters(term for term, large in zip(terms, is_large, strict=True) if large):
-        result += _in_runs(_merged(cluster))
+        result += _by_group(_merged(cluster), ranges)
     return result
 
 
@@ -96,45 +87,25 @@ def _with_rows(terms: list[Term], nodes: list[Node], weights: list[Array]) -> li
     ]
 
 
-def _in_runs(cluster: _Cluster) -> list[Term]:
-    """Lays rows out as (run length, runs), each run within one group.
-
-    A group's parameters are then gathered, and their adjoints scattered, once for each run.
-    """
+def _by_group(cluster: _Cluster, ranges: Ranges) -> list[Term]:
     terms, rows = cluster
     if not rows.inside or len(rows.shape) > 1 or cluster.size < _FEWEST_ROWS or rows.atoms is None:
         return terms
     indices = [atom.column for atom in rows.atoms.values() if atom.kind == "index"]
+    if not indices:
+        return terms
     work = sum(_SIMPLE_OP if node.op in _SIMPLE_OPS else _FUNCTION for node in rows.inside)
     work += sum(_SIMPLE_OP * atom.column.size / cluster.size for atom in rows.atoms.values())
-    best: tuple[float, int, Partition | None] = (
-        0.9 * cluster.size * (work + _GATHER * len(indices)),
-        0,
-        None,
-    )
-    for index in {(x.ctypes.data, x.strides): x for x in indices}.values():
-        groups = partition([index], cluster.size, cluster.size / 2)
-        if groups is None:
-            continue
-        steady = sum(_is_steady(other, groups) for other in indices)
-        by_row = work + _GATHER * (len(indices) - steady) + _IN_RUN * steady
-        sizes = np.bincount(groups.group)
-        for length in _RUN_LENGTHS:
-            runs = int((-(-sizes // length)).sum())
-            cost = (runs + 8) * (length * by_row + _GATHER * steady)
-            if cost < best[0]:
-                best = (cost, length, groups)
-    _, length, chosen = best
-    if chosen is None:
+    layout = best_layout(indices, work, all(ranges[term.node].is_regular for term in terms))
+    if layout is None:
         return _interleaved(cluster) if any(map(_repeats_closely, indices)) else terms
-    layout, is_real = _layout(chosen, length)
 
     def arranged(atom: Atom) -> Node:
-        is_steady = atom.kind == "index" and _is_steady(atom.column, chosen)
-        return atom.at(layout[..., :1, :] if is_steady else layout)
+        return atom.at(layout.rows_for(atom.column) if atom.kind == "index" else layout.rows)
 
     nodes = rows.remade([term.node for term in terms], arranged)
-    return _with_rows(terms, nodes, [term.flat_weights()[layout] * is_real for term in terms])
+    weights = [term.flat_weights()[layout.rows] * layout.is_real for term in terms]
+    return _with_rows(terms, nodes, weights)
 
 
 def _repeats_closely(index: Array) -> bool:
@@ -147,28 +118,3 @@ def _interleaved(cluster: _Cluster) -> list[Term]:
     order = np.argsort(np.arange(cluster.size) % -(-cluster.size // _STREAMS), kind="stable")
     nodes = rows.remade([term.node for term in terms], lambda atom: atom.at(order))
     return _with_rows(terms, nodes, [term.flat_weights()[order] for term in terms])
-
-
-def _is_steady(column: Array, groups: Partition) -> bool:
-    return bool((column[groups.first][groups.group] == column).all())
-
-
-def _layout(groups: Partition, length: int) -> tuple[Array, Array]:
-    """The row at each place, and whether it is real or only fills a group's last run."""
-    sizes = np.bincount(groups.group)
-    run_counts = -(-sizes // length)
-    owner: Array = np.repeat(np.arange(len(sizes)), run_counts)
-    rank = np.arange(len(owner)) - np.repeat(np.cumsum(run_counts) - run_counts, run_counts)
-    # Runs of one group are kept apart, so that no addition to its adjoint waits for the last.
-    order = np.argsort(rank, kind="stable")
-    owner, rank = owner[order], rank[order]
-    if len(order) > 4 * _RUNS_IN_BLOCK:
-        # In blocks, whose groups' parameters stay in the cache and which threads can share.
-        blocks = 8 * -(-len(order) // (8 * _RUNS_IN_BLOCK))
-        spare = -len(order) % (4 * blocks)
-        owner = np.append(owner, owner[:spare]).reshape(blocks, 1, -1)
-        rank = np.append(rank, run_counts[owner.ravel()[:spare]]).reshape(owner.shape)
-    within = rank * length + np.arange(length)[:, None]
-    starts = (np.cumsum(sizes) - sizes)[owner]
-    by_group = np.argsort(groups.group, kind="stable")
-    return by_group[starts + np.minimum(within, sizes[owner] - 1)], within < sizes[owner]

@@ -18,6 +18,7 @@ from logjoint.graph.strides import Placement, row_major
 _LONGEST_SHORT_AXIS = 12
 _LONGEST_SHORT_PRODUCT = 4
 _MOST_DESIGN_COLUMNS = 512
+_LARGEST_COPIED_AGAIN = 1 << 14
 # Spelling out multiplies the number of nodes by the length of the axis.
 _MOST_NEW_NODES = 1500
 
@@ -71,10 +72,13 @@ def _columns(x: Node, axis: int, wanted: Iterable[int]) -> list[Node] | None:
 
 def _reduction(node: Node) -> Node | None:
     (x,) = node.args
-    axes = [axis for axis in node.attr if x.shape[axis] > 1]
-    if len(node.attr) > 1 or x.shape[axes[0]] > min(_LONGEST_SHORT_AXIS, max(node.size // 2, 2)):
+    axis, *others = node.attr
+    length = x.shape[axis]
+    # A maximum would otherwise be a call, which ends the loop.
+    longest = {"sum": node.size // 2, "logsumexp": node.size, "max": length}[node.op]
+    if others or length > min(_LONGEST_SHORT_AXIS, max(longest, 2)):
         return None
-    columns = _columns(x, axes[0], range(x.shape[axes[0]]))
+    columns = _columns(x, axis, range(length))
     if columns is None:
         return None
     if node.op != "logsumexp":
@@ -147,6 +151,12 @@ def _matmul(node: Node) -> Node | None:
     return sum(rest, first)
 
 
+def _matmul_of_adjoint(node: Node) -> Node | None:
+    """A large matrix that a routine has read is not copied, to fill the cache a second time."""
+    is_large = any(x.is_constant and x.size > _LARGEST_COPIED_AGAIN for x in node.args)
+    return None if is_large and node.args[0].shape[-1] > _LONGEST_SHORT_PRODUCT else _matmul(node)
+
+
 def _recurrence(node: Node) -> Node | None:
     a, b, initial = node.args
     length, width = b.shape[0], initial.size
@@ -188,5 +198,11 @@ RULES: dict[str, list[Rule]] = {
     "view": [_view],
     "matmul": [_matmul],
     "recurrence": [_recurrence],
+}
+# The sums of adjoints are left to share the loops of what they are adjoints of, whatever their axes.
+RULES_FOR_ADJOINTS: dict[str, list[Rule]] = {
+    **RULES,
+    "sum": [],
+    "matmul": [_matmul_of_adjoint],
     "design_sums": [_design_sums],
 }

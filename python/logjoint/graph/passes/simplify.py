@@ -19,8 +19,11 @@ from logjoint.graph.ops.indexing import gather, has_fixed_rows, row_numbers
 from logjoint.graph.ops.movement import (
     broadcast_to,
     reshape,
+    zeros,
 )
+from logjoint.graph.passes.ranges import Ranges
 from logjoint.graph.passes.simplify_arrays import ARRAY_RULES
+from logjoint.graph.passes.transposes import lift_transposes
 
 
 def compact(node: Node) -> Node:
@@ -98,6 +101,8 @@ def _sub(node: Node) -> Node | None:
         return -b
     if number(a) == 1 and b.op == "expit":
         return apply("expit", -b.args[0])
+    if a.op == b.op == "softplus" and b.args[0] is -a.args[0]:
+        return a.args[0]
     return a + b.args[0] if b.op == "neg" else None
 
 
@@ -214,6 +219,23 @@ def _weigh(node: Node) -> Node | None:
     return weight * x if is_safe else None
 
 
+def rules_for_finite_factors(ranges: Ranges, of_adjoints: bool) -> dict[str, list[Rule]]:
+    """Zero times a factor that is finite, unless something overflows, is zero."""
+
+    def without_mask(node: Node) -> Node | None:
+        weight, x = node.args
+        return weight * x if ranges[x].is_regular else None
+
+    def switched_off(node: Node) -> Node | None:
+        for zero, x in (node.args, node.args[::-1]):
+            if number(zero) == 0 and ranges[x].is_regular:
+                return zeros(node.shape)
+        return None
+
+    # Adjoints multiply by zero to detect overflow.
+    return {"weigh": [without_mask]} if of_adjoints else {"mul": [switched_off]}
+
+
 _OWN_RULES: dict[str, list[Rule]] = {
     "add": [_larger_first, _add],
     "sub": [_sub],
@@ -231,7 +253,7 @@ _OWN_RULES: dict[str, list[Rule]] = {
 }
 RULES: dict[str, list[Rule]] = {
     **{
-        name: [_lift_broadcasts, *_OWN_RULES.get(name, ()), _push_into_gathers]
+        name: [_lift_broadcasts, lift_transposes, *_OWN_RULES.get(name, ()), _push_into_gathers]
         for name, op in OPS.items()
         if op.kind == "elementwise"
     },

@@ -16,7 +16,7 @@ from logjoint.graph.node import (
 )
 from logjoint.graph.op import OPS
 from logjoint.graph.ops.elementwise import where
-from logjoint.graph.ops.indexing import gather, has_fixed_rows, row_numbers
+from logjoint.graph.ops.indexing import flat_positions, gather, has_fixed_rows, row_numbers
 from logjoint.graph.ops.movement import (
     broadcast_to,
     evenly_picked,
@@ -27,9 +27,11 @@ from logjoint.graph.ops.movement import (
     strided,
     zeros,
 )
+from logjoint.graph.ops.products import design
 from logjoint.graph.ops.recurrence import IN_BLOCKS
 from logjoint.graph.ops.reduction import reduce_sum
 from logjoint.graph.passes.row_terms import Rows
+from logjoint.graph.passes.shifts import join_shifted_parts
 from logjoint.graph.strides import compose, placed, row_major
 
 _MOST_PARTS_SEARCHED = 32
@@ -48,12 +50,7 @@ def _gather(node: Node) -> Node | None:
     ):
         return gather(table.args[0], table.args[1].attr[rows])
     if index.size == 1 or (table.ndim == 1 and _may_be_evenly_spaced(rows)):
-        width = table.size // table.shape[0]
-        picked = evenly_picked(
-            table, (rows[..., None] * width + np.arange(width)).reshape(node.shape)
-        )
-        if picked:
-            return picked
+        return evenly_picked(table, flat_positions(node))
     return None
 
 
@@ -168,6 +165,24 @@ def _sum(node: Node) -> Node | None:
     return None
 
 
+def _design(node: Node) -> Node | None:
+    """Leaves out the columns whose coefficients the data switch off."""
+    matrix, coefficients = node.args
+    if coefficients.op != "mul" or not (switches := coefficients.args[1]).is_constant:
+        return None
+    if (
+        switches.shape != coefficients.shape
+        or not 0 < np.count_nonzero(switches.attr) < switches.size
+    ):
+        return None
+    if not np.isfinite(matrix.attr).all():
+        return None
+    kept = np.flatnonzero(switches.attr)
+    # What is left out is 0, or a NaN that must still reach every row.
+    left_out = reduce_sum(gather(coefficients, np.flatnonzero(switches.attr == 0)))
+    return design(constant(matrix.attr[..., kept]), gather(coefficients, kept)) + left_out
+
+
 def _recurrence(node: Node) -> Node | None:
     backwards, method = node.attr
     return (
@@ -188,8 +203,9 @@ ARRAY_RULES: dict[str, list[Rule]] = {
     "gather": [_gather, _subset_of_rows],
     "view": [_view_of_view, _view_of_assembled],
     "broadcast": [_broadcast_of_broadcast],
-    "assemble": [_assemble],
+    "assemble": [_assemble, join_shifted_parts],
     "sum": [_sum],
+    "design": [_design],
     "recurrence": [_recurrence],
     "scan": [_scan_of_data],
 }

@@ -1,19 +1,20 @@
-"""A design matrix that is mostly zeros, as indicator columns and splines are, becomes gathers."""
+"""A design matrix that is mostly zeros or repeats, as indicators and splines are, becomes gathers."""
 
 import numpy as np
 
 from logjoint.graph.node import Node, constant
 from logjoint.graph.ops.indexing import gather
 from logjoint.graph.ops.products import design
+from logjoint.graph.passes.row_terms import partition
 
 # A gather and its scatter cost as much as this many dense columns.
-_COLUMNS_PER_GATHER = 12
+COLUMNS_PER_GATHER = 12
 
 
 def sparse_product(matrix: Node, coefficients: Node) -> Node | None:
     """matrix @ coefficients, if that is quicker by the entries that are not zero."""
     values = matrix.attr
-    if values.ndim != 2 or min(values.shape) < 2 * _COLUMNS_PER_GATHER:
+    if values.ndim != 2 or min(values.shape) < 2 * COLUMNS_PER_GATHER:
         return None
     sample = values[:: len(values) // 16]
     if np.count_nonzero(sample) * 2 > sample.size:
@@ -23,7 +24,7 @@ def sparse_product(matrix: Node, coefficients: Node) -> Node | None:
     is_set[:, is_dense] = False
     counts = is_set.sum(axis=1)
     width = int(counts.max())
-    if not 0 < width * _COLUMNS_PER_GATHER <= (~is_dense).sum() / 1.5 or width > 64:
+    if not 0 < width * COLUMNS_PER_GATHER <= (~is_dense).sum() / 1.5 or width > 64:
         return None
     row, column = np.nonzero(is_set)
     rank = np.arange(len(row)) - (np.cumsum(counts) - counts)[row]
@@ -39,5 +40,14 @@ def sparse_product(matrix: Node, coefficients: Node) -> Node | None:
     return sum(rest, first)
 
 
+def _without_repeats(matrix: Node, coefficients: Node) -> Node | None:
+    if matrix.ndim != 2 or matrix.shape[1] < 1.5 * COLUMNS_PER_GATHER:
+        return None
+    equal = partition([matrix.attr], matrix.shape[0], matrix.shape[0] / 8)
+    return equal and gather(design(constant(matrix.attr[equal.first]), coefficients), equal.group)
+
+
 def thin_out(node: Node) -> Node | None:
-    return sparse_product(*node.args) if node.op == "design" else None
+    if node.op != "design":
+        return None
+    return _without_repeats(*node.args) or sparse_product(*node.args)

@@ -14,11 +14,13 @@ from logjoint.graph.ops.indexing import has_fixed_rows
 from logjoint.graph.ops.products import design
 from logjoint.graph.passes.factors import factors_of, product_of
 from logjoint.graph.passes.row_terms import Partition, Rows, Term, partition
+from logjoint.graph.passes.sparse import COLUMNS_PER_GATHER
 
 _FEWEST_ROWS = 12
 _MOST_COLUMNS, _MOST_GROUPED_COLUMNS = 512, 12
 _MOST_NODES = 2000
 _ROWS_AT_ONCE = 1 << 14
+_MOST_WORK_ON_INDICATORS = 5e7  # about five milliseconds
 
 # For each node, what multiplies it: an array that broadcasts to the rows. A design node's is for
 # all its columns. The key None has the part that is constant.
@@ -54,31 +56,46 @@ def collapse_squares(term: Term) -> list[Term] | None:
     affine = _affine(squared[0])
     if affine is None or not all(_is_by_group(x, shape) for x in powers):
         return None
-    grouped = [x for x in affine if x and x.size > 1 and x.op != "design"]
-    by_group = Rows([*grouped, *powers], shape)
-    atoms = by_group.atoms or {}
-    groups = partition([atom.column for atom in atoms.values()], count, count / 2)
     root = np.sqrt(weights * direction)
+    grouped = [x for x in affine if x and x.size > 1 and x.op != "design"]
+    groups = _groups_of([*grouped, *powers], shape)
+    crossed: dict[Node, Partition] = {}
+    if groups is None and not powers:
+        groups, crossed = _finest_and_crossed(grouped, shape)
+        grouped = [x for x in grouped if x not in crossed]
+    if groups is None:
+        return None
+    shared_nodes = [x for x in affine if x and x not in grouped]
+    width = len(grouped) + 1
+    for x in shared_nodes:
+        width += (
+            len(crossed[x].first) if x in crossed else x.args[1].size if x.op == "design" else 1
+        )
+    # A factor that differs by group makes every column one of the group's.
+    by_group_width = width if powers else len(grouped)
+    rows_left = by_group_width * len(groups.first)
+    if width > min(_MOST_COLUMNS, count / 2) or by_group_width > _MOST_GROUPED_COLUMNS:
+        return None
+    if rows_left > count / 1.5:
+        return None
+    if crossed:
+        columns_before = width + sum(COLUMNS_PER_GATHER - len(x.first) for x in crossed.values())
+        is_cheaper = (rows_left + width) * width < count * columns_before
+        if not is_cheaper or count * width**2 > _MOST_WORK_ON_INDICATORS:
+            return None
 
     def columns(x: Node | None) -> _Columns:
         scale = np.broadcast_to(affine[x], shape).ravel() * root
         if x and x.op == "design":
             return _Columns(x.args[0].attr.reshape(count, -1), scale, x.args[1])
+        if x and x in crossed:
+            group, first = crossed[x]
+            indicators = np.eye(len(first), dtype=np.int8)[group]
+            return _Columns(indicators, scale, _levels([x], shape, crossed[x])[0])
         return _Columns(np.ones((count, 1), np.int8), scale, x)
 
-    shared = [columns(x) for x in affine if x and x not in grouped] + [columns(None)]
-    width = len(grouped) + sum(each.data.shape[1] for each in shared)
-    # A factor that differs by group makes every column one of the group's.
-    by_group_width = width if powers else len(grouped)
-    if (
-        groups is None
-        or width > min(_MOST_COLUMNS, count / 2)
-        or by_group_width > _MOST_GROUPED_COLUMNS
-    ):
-        return None
-    if by_group_width * len(groups.first) > count / 1.5:
-        return None
-    remade = by_group.remade([*grouped, *powers], lambda atom: atom.at(groups.first))
+    shared = [columns(x) for x in (*shared_nodes, None)]
+    remade = _levels([*grouped, *powers], shape, groups)
     levels, factor = remade[: len(grouped)], constant(1.0)
     for x, power in zip(remade[len(grouped) :], powers.values(), strict=True):
         factor = factor * product_of({x: power})
@@ -92,6 +109,27 @@ def collapse_squares(term: Term) -> list[Term] | None:
         return None
     signed = np.asarray(sign * direction)
     return [Term(term.coefficient, signed, apply("square", x) * factor) for x in residuals]
+
+
+def _groups_of(nodes: list[Node], shape: Shape) -> Partition | None:
+    count, atoms = math.prod(shape), Rows(nodes, shape).atoms or {}
+    return partition([atom.column for atom in atoms.values()], count, count / 2)
+
+
+def _levels(nodes: list[Node], shape: Shape, groups: Partition) -> list[Node]:
+    """Each node's value in each group."""
+    return Rows(nodes, shape).remade(nodes, lambda atom: atom.at(groups.first))
+
+
+def _finest_and_crossed(
+    nodes: list[Node], shape: Shape
+) -> tuple[Partition | None, dict[Node, Partition]]:
+    """The finest of the nodes' groupings, and those that cut across it and so become columns."""
+    each = {x: groups for x in nodes if (groups := _groups_of([x], shape))}
+    if len(each) < len(nodes):
+        return None, {}
+    finest = max(each.values(), key=lambda groups: len(groups.first))
+    return finest, {x: groups for x, groups in each.items() if not finest.decides(groups.group)}
 
 
 def _is_by_group(node: Node, shape: Shape) -> bool:

@@ -13,7 +13,7 @@ import numpy as np
 
 from logjoint.graph.node import Array, Node, apply, constant, number
 from logjoint.graph.ops.elementwise import where
-from logjoint.graph.ops.indexing import gather, has_fixed_rows, row_numbers
+from logjoint.graph.ops.indexing import flat_positions, gather, has_fixed_rows
 from logjoint.graph.ops.movement import broadcast_to, reshape
 from logjoint.graph.passes.depths import Depths
 from logjoint.graph.passes.factors import factors_of, product_of
@@ -40,7 +40,7 @@ def regroup_terms(
         if "rows" in passes:
             nodes = rewrite([term.node for term in terms], thin_out)
             terms = [term._replace(node=node) for term, node in zip(terms, nodes, strict=True)]
-            terms = rearrange_rows(terms)
+            terms = rearrange_rows(terms, ranges)
         return add_up_terms(terms, depths, by_products="elementary" in passes)
 
 
@@ -135,11 +135,7 @@ class _Distributor:
         source = node.args[0]
         if source.size > 64 * node.size:
             return
-        if node.op == "view":
-            picked = positions(node.attr, node.shape)
-        else:
-            width = source.size // source.shape[0]
-            picked = row_numbers(node.args[1])[..., None] * width + np.arange(width)
+        picked = positions(node.attr, node.shape) if node.op == "view" else flat_positions(node)
         is_used = np.bincount(picked.ravel(), minlength=source.size) > 0
         totals = np.bincount(
             picked.ravel(), np.broadcast_to(weights, node.shape).ravel(), source.size

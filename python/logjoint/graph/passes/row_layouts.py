@@ -1,0 +1,106 @@
+"""Orders for a term's rows in which what a group shares is read, and added to, once for many."""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from logjoint.graph.node import Array
+from logjoint.graph.passes.row_terms import Partition, partition
+
+_RUNS_IN_BLOCK = 256
+_RUN_LENGTHS = (2, 3, 4, 6, 8, 12, 16, 24, 32, 64)
+# In cycles for a row: a gather with its scatter, and a share in a run's.
+_GATHER, _IN_RUN = 3.5, 0.3
+
+
+class Layout(NamedTuple):
+    rows: Array  # the row at each place
+    is_real: Array  # or it only fills a gap
+    # Groupings that are the same along some axis, each with a row of the group at each place.
+    steady: list[tuple[Partition, Array]]
+
+    def rows_for(self, index: Array) -> Array:
+        return next((rows for groups, rows in self.steady if groups.decides(index)), self.rows)
+
+
+def best_layout(indices: list[Array], work: float, may_invent_rows: bool) -> Layout | None:
+    """`work` is a row's cycles besides its gathers. An invented row pairs groups that no row does."""
+    count = len(indices[0])
+    distinct = {(x.ctypes.data, x.strides): x for x in indices}.values()
+    groupings = [groups for x in distinct if (groups := partition([x], count, count / 2))]
+    least, runs = 0.9 * count * (work + _GATHER * len(indices)), None
+    for groups in groupings:
+        for cost, length in _costs_in_runs(groups, indices, work):
+            if cost < least:
+                least, runs = cost, (groups, length)
+    if crossed := _crossed(groupings):
+        steady = sum(any(groups.decides(x) for groups in crossed) for x in indices)
+        grid = _grid(*crossed, least / _cost_of_row(work, len(indices), steady))
+        if grid and (may_invent_rows or grid.is_real.all()):
+            return grid
+    return runs and _in_runs(*runs)
+
+
+def _cost_of_row(work: float, gathers: int, steady: int) -> float:
+    return work + _GATHER * (gathers - steady) + _IN_RUN * steady
+
+
+def _costs_in_runs(
+    groups: Partition, indices: list[Array], work: float
+) -> Iterator[tuple[float, int]]:
+    steady = sum(map(groups.decides, indices))
+    by_row, sizes = _cost_of_row(work, len(indices), steady), np.bincount(groups.group)
+    for length in _RUN_LENGTHS:
+        runs = int((-(-sizes // length)).sum())
+        yield (runs + 8) * (length * by_row + _GATHER * steady), length
+
+
+def _in_runs(groups: Partition, length: int) -> Layout:
+    """As (run length, runs), each run within one group."""
+    sizes = np.bincount(groups.group)
+    run_counts = -(-sizes // length)
+    owner: Array = np.repeat(np.arange(len(sizes)), run_counts)
+    rank = np.arange(len(owner)) - np.repeat(np.cumsum(run_counts) - run_counts, run_counts)
+    # Runs of one group are kept apart, so that no addition to its adjoint waits for the last.
+    order = np.argsort(rank, kind="stable")
+    owner, rank = owner[order], rank[order]
+    if len(order) > 4 * _RUNS_IN_BLOCK:
+        # In blocks, whose groups' parameters stay in the cache and which threads can share.
+        blocks = 8 * -(-len(order) // (8 * _RUNS_IN_BLOCK))
+        spare = -len(order) % (4 * blocks)
+        owner = np.append(owner, owner[:spare]).reshape(blocks, 1, -1)
+        rank = np.append(rank, run_counts[owner.ravel()[:spare]]).reshape(owner.shape)
+    within = rank * length + np.arange(length)[:, None]
+    starts = (np.cumsum(sizes) - sizes)[owner]
+    by_group = np.argsort(groups.group, kind="stable")
+    rows = by_group[starts + np.minimum(within, sizes[owner] - 1)]
+    return Layout(rows, within < sizes[owner], [(groups, rows[..., :1, :])])
+
+
+def _crossed(groupings: list[Partition]) -> tuple[Partition, Partition] | None:
+    """The finest grouping, after the finest that it does not decide."""
+    finest_first = sorted(groupings, key=lambda groups: -len(groups.first))
+    for groups in finest_first[1:]:
+        if not finest_first[0].decides(groups.group):
+            return groups, finest_first[0]
+    return None
+
+
+def _grid(down: Partition, across: Partition, most_places: float) -> Layout | None:
+    """As (repeats, one grouping, the other): data in long form, such as people by questions."""
+    shape = (len(down.first), len(across.first))
+    # A short row of the grid costs as much as a few more places.
+    most_repeats = most_places / (shape[0] * (shape[1] + 8))
+    if most_repeats < 1:
+        return None
+    cell = down.group * shape[1] + across.group
+    sizes = np.bincount(cell, minlength=math.prod(shape))
+    if sizes.max() > most_repeats:
+        return None
+    repeat, starts = np.arange(sizes.max())[:, None], np.cumsum(sizes) - sizes
+    places = np.minimum(starts + np.minimum(repeat, sizes - 1), len(cell) - 1)
+    rows = np.argsort(cell, kind="stable")[places].reshape(-1, *shape)
+    steady = [(across, across.first), (down, down.first[:, None])]
+    return Layout(rows, (repeat < sizes).reshape(rows.shape), steady)
