@@ -17,7 +17,7 @@ class Builder:
     """While entered, `make` and `constant` go through it."""
 
     def __init__(self, rules: Mapping[str, Sequence[Rule]] | None = None) -> None:
-        self.rules = dict(rules or {})
+        self.rules = rules or {}
         self._made: dict[Any, Node] = {}
 
     def __enter__(self) -> Self:

@@ -1,4 +1,4 @@
-"""Runs the turns of a repeat in blocks: to keep a carry in a register, or to stop once it settles."""
+"""Runs a repeat in blocks of turns, to keep a carry in a register or to stop once it settles."""
 
 from collections.abc import Callable
 

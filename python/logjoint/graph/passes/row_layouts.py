@@ -26,7 +26,7 @@ class Layout(NamedTuple):
 
 
 def best_layout(indices: list[Array], work: float, may_invent_rows: bool) -> Layout | None:
-    """`work` is a row's cycles besides its gathers. An invented row pairs groups that no row does."""
+    """`work` is a row's cycles besides gathers. An invented row pairs groups that no row does."""
     count = len(indices[0])
     distinct = {(x.ctypes.data, x.strides): x for x in indices}.values()
     groupings = [groups for x in distinct if (groups := partition([x], count, count / 2))]

@@ -199,7 +199,7 @@ RULES: dict[str, list[Rule]] = {
     "matmul": [_matmul],
     "recurrence": [_recurrence],
 }
-# The sums of adjoints are left to share the loops of what they are adjoints of, whatever their axes.
+# The sums of adjoints share the loops of what they are adjoints of, whatever their axes.
 RULES_FOR_ADJOINTS: dict[str, list[Rule]] = {
     **RULES,
     "sum": [],

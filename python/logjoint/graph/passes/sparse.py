@@ -1,4 +1,4 @@
-"""A design matrix that is mostly zeros or repeats, as indicators and splines are, becomes gathers."""
+"""A design matrix of mostly zeros or repeats, as indicators and splines are, becomes gathers."""
 
 import numpy as np
 

@@ -1,6 +1,6 @@
 """Moves transposes after elementwise work, so that they do not cut one loop into several.
 
-Scans and `vmap` leave many of them. The order of a loop's axes is chosen later, whatever it is here.
+Scans and `vmap` leave many of them. The order in which a loop walks its axes is chosen later.
 """
 
 import numpy as np
