@@ -9,13 +9,13 @@
 namespace logjoint::samplers {
 namespace {
 
-// An energy error this large is all but unknown where the curvature is even. It shows that some
-// part of the posterior needs shorter steps, well before a divergence would. Each one late in
-// warm-up takes the acceptance target a share of the way to a careful one.
+// A step that has to be cut, or an energy error this large, is all but unknown where the curvature
+// is even. It shows that some part of the posterior needs shorter steps, which cost less if they
+// are short to begin with. Each one late in warm-up takes the acceptance target a share of the way
+// to a careful one.
 constexpr double kUnstableError = 5;
-constexpr double kCaution = 0.07;
-constexpr double kCautionAfterDivergence = 0.3;
-constexpr double kCarefulTarget = 0.99;
+constexpr double kCaution = 0.1;
+constexpr double kCarefulTarget = 0.97;
 
 class Nuts final : public Kernel {
  public:
@@ -23,8 +23,8 @@ class Nuts final : public Kernel {
       : options_(options),
         dimension_(dimension),
         padded_(round_up(dimension, trajectory_kernels().width)),
-        positions_(5 + 2 * options.max_depth, round_up(density.inputs, trajectory_kernels().width)),
-        vectors_(13 + 2 * options.max_depth, padded_),
+        positions_(6 + 2 * options.max_depth, round_up(density.inputs, trajectory_kernels().width)),
+        vectors_(15 + 2 * options.max_depth, padded_),
         metric_(dimension, padded_),
         tuning_(dimension, options.metric, options.gradient_nanoseconds),
         length_(dimension),
@@ -41,7 +41,11 @@ class Nuts final : public Kernel {
     for (Draw* draw : {&t.current, &t.chosen, &t.candidate}) {
       *draw = {positions_[positions++], vector(), 0};
     }
-    for (double** buffer : {&t.noise, &t.gradient, &t.scratch, &t.coefficients}) *buffer = vector();
+    for (double** buffer :
+         {&t.noise, &t.gradient, &t.start_gradient, &t.scratch, &t.coefficients}) {
+      *buffer = vector();
+    }
+    t.probe = point();
     for (Trajectory::End& end : t.ends) end = {point(), vector(), vector()};
     for (int level = 0; level < options.max_depth; ++level) {
       t.firsts[level] = point();
@@ -62,6 +66,7 @@ class Nuts final : public Kernel {
     if (steps_taken_++ == 0) find_first_step(random, watch);
     const bool adapting = iteration < options_.warmup;
     trajectory_.shortest = length_.shortest();
+    trajectory_.cuts_steps = has_arrived(iteration);
     const double step_size = step_size_.value();
     const Transition result = move(step_size, depth_limit(iteration), random, watch);
     const std::array values{result.steps,
@@ -123,6 +128,9 @@ class Nuts final : public Kernel {
     return trajectory_kernels().transition(trajectory_, step_size, max_depth, random, watch);
   }
 
+  // On the way in from a far start, large changes of energy are normal.
+  bool has_arrived(std::size_t iteration) const { return iteration >= options_.warmup * 2 / 5; }
+
   // Long trajectories under a metric that is still poor teach little more than short ones.
   int depth_limit(std::size_t iteration) const {
     if (iteration >= options_.warmup / 5) return options_.max_depth;
@@ -154,16 +162,16 @@ class Nuts final : public Kernel {
 
   void adapt(std::size_t iteration, const Transition& result) {
     const bool late = iteration >= options_.warmup / 2;
-    const bool arrived = iteration >= options_.warmup * 2 / 5;
+    const bool arrived = has_arrived(iteration);
     // Shorter steps do not help with a wall, where the error is infinite.
     const double worst = std::abs(result.worst_energy_error);
-    if (arrived && worst > kUnstableError && worst < kInfinity && step_size_.is_steady()) {
-      const double share = result.diverged ? kCautionAfterDivergence : kCaution;
-      target_ += share * std::max(0.0, kCarefulTarget - target_);
+    const bool is_unstable = result.has_cut || (worst > kUnstableError && worst < kInfinity);
+    if (arrived && is_unstable && step_size_.is_steady()) {
+      target_ += kCaution * std::max(0.0, kCarefulTarget - target_);
     }
     // The symmetric rate has the same mean and less noise, but only once the chain has arrived.
     step_size_.update(late ? result.symmetric_acceptance : result.acceptance, target_);
-    if (arrived) length_.add(trajectory_.current.position, result.steps);
+    if (arrived) length_.add(trajectory_.current.position, result.points);
     if (iteration + 1 == options_.warmup) {
       step_size_.settle();
       length_.end_trial();

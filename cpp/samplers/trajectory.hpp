@@ -54,9 +54,12 @@ struct Trajectory {
   std::size_t padded;
   // A trajectory that turns sooner still goes on to this many points, a power of two.
   std::size_t shortest;
+  bool cuts_steps;  // into parts, where they are inaccurate
   Draw current, chosen, candidate;
   double* noise;  // standard normal draws, which become the first momentum
   double* gradient;
+  double* start_gradient;  // of a step that is being cut
+  PhasePoint probe;        // where the step back from it goes
   double* scratch;
   double* coefficients;
   std::array<End, 2> ends;
@@ -65,9 +68,10 @@ struct Trajectory {
 };
 
 struct Transition {
-  double steps, acceptance, symmetric_acceptance, energy, energy_error, worst_energy_error;
+  double steps;  // every gradient, also of the steps that were tried and given up
+  double points, acceptance, symmetric_acceptance, energy, energy_error, worst_energy_error;
   int depth;
-  bool moved, diverged;
+  bool moved, diverged, has_cut;
 };
 
 struct TrajectoryKernels {

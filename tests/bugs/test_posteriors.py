@@ -15,7 +15,9 @@ pytestmark = pytest.mark.filterwarnings("ignore::logjoint.SamplingWarning")
 @pytest.mark.parametrize("name", POSTERIORS)
 def test_posterior_matches_jags(name):
     case = POSTERIORS[name]
-    fit = lj.mcmc(lj.bugs.compile(case["text"], case["data"]), draws=2000, rng=1, progress=False)
+    # With no time before the change, a rate follows its prior: a rare mode that decides its sd.
+    draws = 20_000 if name == "change_point" else 2000
+    fit = lj.mcmc(lj.bugs.compile(case["text"], case["data"]), draws=draws, rng=1, progress=False)
     for node, (mean, sd) in case["moments"].items():
         assert fit[node].mean() == pytest.approx(mean, abs=0.13 * sd + 2e-3), node
         assert fit[node].std() == pytest.approx(sd, rel=0.2), node

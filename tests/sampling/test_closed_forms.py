@@ -118,6 +118,36 @@ def test_divergences_and_deep_trees_are_flagged():
     assert_follows(fit["x"], stats.truncnorm(-np.inf, 0.5), 0.03)
 
 
+@pytest.mark.parametrize("metric", ["diagonal", "dense"])
+def test_steps_are_cut_in_a_neck_that_no_coordinates_remove(metric):
+    @lj.model
+    def funnel():
+        scale = np.exp(lj.sample("log_scale", lj.Normal(0, 1.5)))
+        lj.factor("neck", lj.Normal(0, scale).logpdf(lj.sample("x", lj.Flat(), shape=2)))
+
+    fit = quiet(funnel(), lj.NUTS(metric=metric), draws=20_000)
+    assert_follows(fit["log_scale"], stats.norm(0, 1.5), 0.025)
+    assert fit.stats["numerical_error"].sum() == 0
+
+
+def test_steps_that_are_mostly_cut_keep_the_posterior():
+    """Without warm-up, the step stays as long as the flat middle allows."""
+    model = lj.model(lambda: lj.factor("well", -(lj.sample("x", lj.Flat()) ** 8)))()
+    fit = quiet(model, init={"x": 0.0}, warmup=0, draws=20_000)
+    assert (fit.stats["n_steps"] > 2 ** (fit.stats["tree_depth"] + 1)).mean() > 0.1
+    assert_follows(fit["x"], stats.gennorm(8), 0.008)
+
+
+def test_a_jump_in_the_density_is_crossed_though_no_step_is_short_enough():
+    @lj.model
+    def ledge():
+        x = lj.sample("x", lj.Normal(0, 1))
+        lj.factor("ledge", 0.5 * x + np.where(x < 0.5, -6.5, 0.0))
+
+    fit = quiet(ledge(), lj.NUTS(0.3, max_depth=3), warmup=0, draws=40_000)
+    assert (fit["x"] < 0.5).mean() == pytest.approx(np.exp(-6.5), rel=0.4)
+
+
 def test_a_model_with_nothing_to_move():
     @lj.model
     def coin():
