@@ -55,11 +55,10 @@ struct Betaln {
 };
 LOGJOINT_FORMULA(Betaln);
 
-// The log of the binomial coefficient. Opaque, since a huge n is ordinary.
+// The log of the binomial coefficient. Families call it whole, since a huge n is ordinary in data.
 struct LogChoose {
   static constexpr const char* kName = "log_choose";
   static constexpr int kArity = 2;
-  static constexpr bool kOpaque = true;
 
   template <class T>
   static Terms<T> terms(T n, T k) {

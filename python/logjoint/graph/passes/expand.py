@@ -134,7 +134,7 @@ def _spell_out(name: str, args: Sequence[Node], ranges: Ranges) -> Node:
             elif op == "constant":
                 node = constant(literal)
             elif op.startswith("formula:"):
-                node = formula(op.removeprefix("formula:"), *given)
+                node = _spell_out(op.removeprefix("formula:"), given, ranges)
             else:
                 node = _divide(*given) if op == "div" else _on_exponents(apply(op, *given))
             proven = ranges.proves(node.args[0] if node.op == "broadcast" else node)
