@@ -48,8 +48,7 @@ class Arguments {
     if (shape_.empty()) {
       shape_ = shape;
     } else if (!shape.empty() && shape != shape_) {
-      shape_ = py::module_::import("numpy")
-                   .attr("broadcast_shapes")(shape_, shape)
+      shape_ = call_numpy("broadcast_shapes", py::make_tuple(shape_, shape))
                    .cast<std::vector<py::ssize_t>>();
     }
   }
@@ -57,7 +56,7 @@ class Arguments {
   void spread(int position) {
     DoubleArray& array = *arrays_[position];
     if (!std::equal(shape_.begin(), shape_.end(), array.shape(), array.shape() + array.ndim())) {
-      array = DoubleArray(py::module_::import("numpy").attr("broadcast_to")(array, shape_));
+      array = DoubleArray(call_numpy("broadcast_to", py::make_tuple(array, shape_)));
     }
     strided_[position] = {array.data(), 1};
   }
@@ -89,7 +88,8 @@ using Numbers = std::array<double, kMaxFormulaArity>;
 const densities::Entry* read_numbers(PyObject* capsule, PyObject* const* given, Py_ssize_t count,
                                      bool only_parameters, Numbers& numbers) {
   const auto* entry = static_cast<const densities::Entry*>(PyCapsule_GetPointer(capsule, nullptr));
-  const Py_ssize_t expected = only_parameters ? std::ssize(entry->parameters) : entry->formula.arity;
+  const Py_ssize_t expected =
+      only_parameters ? std::ssize(entry->parameters) : entry->formula.arity;
   if (count != expected) {
     PyErr_Format(PyExc_TypeError, "%s: expected %zd numbers, got %zd", entry->formula.name,
                  expected, count);

@@ -13,6 +13,9 @@ namespace {
 // Giving up the GIL and taking it back costs about 50 ns, or a wait if another thread wants it.
 constexpr double kLeastCostToReleaseGil = 2000;
 
+template <class T>
+using Owned = std::unique_ptr<T, UnlessPythonExits>;
+
 class ReleaseIfLong {
  public:
   explicit ReleaseIfLong(double nanoseconds) {
@@ -40,21 +43,20 @@ Lazy::Build builder(std::function<Program()> make, bool as_machine_code,
 }
 
 std::function<Program()> reader(py::object describe) {
-  return [describe = share(std::move(describe))] { return read_program((*describe)()); };
+  return [describe = share(std::move(describe))] { return read_program(call_python(*describe)); };
 }
 
 struct BoundFunction {
   Function function;
   double cost;
 
-  static std::unique_ptr<BoundFunction> make(py::handle fast, py::object careful,
-                                             bool as_machine_code, double cost) {
+  static Owned<BoundFunction> make(py::handle fast, py::object careful, bool as_machine_code,
+                                   double cost) {
     auto executable = make_executable(read_program(fast), as_machine_code);
     auto build = careful.is_none() ? nullptr
                                    : builder(reader(std::move(careful)), as_machine_code,
                                              executable->input_sizes(), executable->output_sizes());
-    return std::unique_ptr<BoundFunction>(
-        new BoundFunction{{std::move(executable), std::move(build)}, cost});
+    return Owned<BoundFunction>(new BoundFunction{{std::move(executable), std::move(build)}, cost});
   }
 
   // Runs `turns` times. An array that is `turns` times as long as the program's moves on each time.
@@ -108,9 +110,8 @@ struct BoundDensity {
   double cost;
   py::object evaluate_many;  // (points, with gradient) -> values, or values and gradients
 
-  static std::unique_ptr<BoundDensity> make(py::handle fast, py::object careful,
-                                            bool as_machine_code, double cost,
-                                            py::object evaluate_many) {
+  static Owned<BoundDensity> make(py::handle fast, py::object careful, bool as_machine_code,
+                                  double cost, py::object evaluate_many) {
     auto executable = make_executable(read_program(fast), as_machine_code);
     const auto& inputs = executable->input_sizes();
     const Program* program = &executable->program();
@@ -119,7 +120,7 @@ struct BoundDensity {
         builder([=] { return first_output_only(*program); }, as_machine_code, inputs, {1}),
         builder(read_careful, as_machine_code, inputs, executable->output_sizes()),
         builder([=] { return first_output_only(read_careful()); }, as_machine_code, inputs, {1})};
-    return std::unique_ptr<BoundDensity>(new BoundDensity{
+    return Owned<BoundDensity>(new BoundDensity{
         {std::move(executable), std::move(builders)}, cost, std::move(evaluate_many)});
   }
 
@@ -132,7 +133,8 @@ struct BoundDensity {
       throw py::value_error("x: expected shape (" + length + ",) or (n, " + length + "), got " +
                             py::str(x.attr("shape")).cast<std::string>());
     }
-    if (x.ndim() == 2) return evaluate_many(py::cast(this), x, with_gradient);
+    if (x.ndim() == 2)
+      return call_python(evaluate_many, py::make_tuple(py::cast(this), x, with_gradient));
     double value = 0;
     if (!with_gradient) {
       evaluate_rows(x.data(), 1, &value, nullptr);
@@ -186,9 +188,8 @@ DoubleArray map_lanes(const std::string& name, const py::args& given) {
     throw py::value_error("there is no lane op '" + name + "' of " + std::to_string(given.size()) +
                           " arguments");
   }
-  const py::object operands = given.size() == 1
-                                  ? py::object(given)
-                                  : py::module_::import("numpy").attr("broadcast_arrays")(*given);
+  const py::object operands =
+      given.size() == 1 ? py::object(given) : call_numpy("broadcast_arrays", given);
   auto arrays = operands.cast<std::vector<DoubleArray>>();
   arrays.resize(3, arrays[0]);
   DoubleArray result(std::vector(arrays[0].shape(), arrays[0].shape() + arrays[0].ndim()));
@@ -201,7 +202,7 @@ const Binding kFunctionBinding([](py::module_& module) {
   module.def("map_lanes", map_lanes);
   module.def("raise_failure", raise_failure,
              "Raises what made a C entry point fail on this thread.");
-  py::class_<BoundFunction>(module, "Function")
+  py::class_<BoundFunction, Owned<BoundFunction>>(module, "Function")
       .def(py::init(&BoundFunction::make))
       .def("run", &BoundFunction::run, py::arg("inputs"), py::arg("outputs").noconvert(),
            py::arg("turns"), py::arg("rng"))
@@ -213,7 +214,7 @@ const Binding kFunctionBinding([](py::module_& module) {
       .def_property_readonly("has_machine_code", [](const BoundFunction& self) {
         return self.function.fast().has_machine_code();
       });
-  py::class_<BoundDensity>(module, "Density")
+  py::class_<BoundDensity, Owned<BoundDensity>>(module, "Density")
       .def(py::init(&BoundDensity::make))
       .def(
           "value", [](const BoundDensity& self, py::handle x) { return self.evaluate(x, false); },

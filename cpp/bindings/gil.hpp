@@ -26,6 +26,27 @@ auto unless_python_exits(Call call) {
   }
 }
 
+// Python code may give up the GIL at any time. If the thread then ends, no C++ destructor may run.
+inline py::object call_python(py::handle function, const py::tuple& arguments = py::tuple()) {
+  PyObject* result =
+      unless_python_exits([&] { return PyObject_CallObject(function.ptr(), arguments.ptr()); });
+  if (result == nullptr) throw py::error_already_set();
+  return py::reinterpret_steal<py::object>(result);
+}
+
+inline py::object call_numpy(const char* name, const py::tuple& arguments) {
+  return call_python(py::object(py::module_::import("numpy").attr(name)), arguments);
+}
+
+// Once Python has begun to exit, other threads may still be using what it would free, and after
+// that there is no GIL to free its objects with. So they are left to the end of the process.
+struct UnlessPythonExits {
+  template <class T>
+  void operator()(T* object) const {
+    if (Py_IsInitialized() != 0) delete object;
+  }
+};
+
 // This thread's state while a WithoutGil has given up the GIL, and otherwise null.
 inline thread_local PyThreadState* released_state = nullptr;
 

@@ -12,29 +12,33 @@ namespace logjoint {
 // A Python object that may be dropped without holding the GIL.
 inline std::shared_ptr<py::object> share(py::object object) {
   return {new py::object(std::move(object)), [](py::object* held) {
+            if (Py_IsInitialized() == 0) return;
             const WithGil gil;
             delete held;
           }};
 }
 
 // An exception cannot pass through generated code, so it waits here for the thread's caller.
-inline thread_local std::exception_ptr pending_failure;
+inline thread_local std::unique_ptr<std::exception_ptr, UnlessPythonExits> pending_failure;
 
 template <class Work>
 bool with_python(Work work) noexcept {
+  // A thread of another library, which goes on while Python exits, can no longer join it.
+  if (Py_IsInitialized() == 0 && PyGILState_GetThisThreadState() == nullptr) return false;
   const WithGil gil;
   try {
     work();
     return true;
   } catch (...) {
-    pending_failure = std::current_exception();
-    if (!pending_failure) sleep_until_exit();  // no C++ exception, but the end of the thread
+    const std::exception_ptr failure = std::current_exception();
+    if (!failure) sleep_until_exit();  // no C++ exception, but the end of the thread
+    pending_failure.reset(new (std::nothrow) std::exception_ptr(failure));
     return false;
   }
 }
 
 [[noreturn]] inline void raise_failure() {
-  if (pending_failure) std::rethrow_exception(std::exchange(pending_failure, nullptr));
+  if (const auto failure = std::move(pending_failure)) std::rethrow_exception(*failure);
   throw std::bad_alloc();
 }
 
@@ -64,11 +68,7 @@ class PythonCallee final : public Callee {
       py::list arguments;
       arguments.append(context != nullptr ? static_cast<RandomContext*>(context)->rng : py::none());
       for (const Block& block : call_.inputs) arguments.append(DoubleArray(block.shape, *inputs++));
-      const py::tuple given(arguments);
-      PyObject* returned =
-          unless_python_exits([&] { return PyObject_CallObject(function_->ptr(), given.ptr()); });
-      if (returned == nullptr) throw py::error_already_set();
-      const auto result = py::reinterpret_steal<py::object>(returned).cast<DoubleArray>();
+      const auto result = call_python(*function_, py::tuple(arguments)).cast<DoubleArray>();
       if (result.size() != size_of(call_.outputs[0].shape))
         throw py::value_error("a result of the wrong size");
       std::copy_n(result.data(), result.size(), outputs[0]);

@@ -115,6 +115,7 @@ void advance(Chain& chain, const py::object& bit_generator, std::size_t end, std
 const Binding kSamplersBinding([](py::module_& module) {
   py::register_exception<Stopped>(module, "Stopped");
   py::register_exception<samplers::DensityFailure>(module, "DensityFailure");
+  module.def("allowed_threads", allowed_threads);
   py::class_<Stop>(module, "Stop")
       .def(py::init<>())
       .def("set", [](Stop& stop) { stop.is_set = true; })

@@ -3,6 +3,7 @@
 #include <string>
 
 #include "bindings/binding.hpp"
+#include "bindings/gil.hpp"
 #include "layout/layout.hpp"
 #include "transforms/batch.hpp"
 #include "transforms/formulas.hpp"
@@ -22,7 +23,7 @@ struct Recorded {
 
   template <class... Arguments>
   static Recorded call(const char* name, const Arguments&... arguments) {
-    return Recorded(record(name, arguments...));
+    return Recorded(call_python(record, py::make_tuple(name, arguments...)));
   }
 };
 

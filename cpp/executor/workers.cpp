@@ -14,7 +14,7 @@
 namespace logjoint {
 namespace {
 
-constexpr int kMostThreads = 16;
+constexpr std::int64_t kMostThreads = 16;
 // Waking a thread costs about as much as a small gradient, so it first waits this long for the
 // next.
 constexpr std::chrono::microseconds kSpinTime{100};
@@ -28,12 +28,7 @@ int usable_cores() {
   cpu_set_t allowed;
   if (sched_getaffinity(0, sizeof allowed, &allowed) == 0) cores = CPU_COUNT(&allowed);
 #endif
-  if (const char* text = std::getenv("LOGJOINT_THREADS")) {
-    if (const long cap = std::strtol(text, nullptr, 10); cap > 0 && cap < cores) {
-      cores = static_cast<int>(cap);
-    }
-  }
-  return std::clamp(cores, 1, kMostThreads);
+  return std::max(cores, 1);
 }
 
 class Space {
@@ -59,7 +54,7 @@ class Space {
 // Never destroyed, since its threads outlive main.
 class Pool {
  public:
-  const int cores = usable_cores();
+  const std::int64_t cores = std::min(allowed_threads(0), kMostThreads);
 
   bool share(const SharedWork& work, std::int64_t turns, int helpers) {
     if (is_taken_.exchange(true)) return false;
@@ -147,6 +142,13 @@ Pool* pool() {
 }
 
 }  // namespace
+
+std::int64_t allowed_threads(std::int64_t wanted) {
+  const char* text = std::getenv("LOGJOINT_THREADS");
+  const std::int64_t cap = text != nullptr ? std::strtol(text, nullptr, 10) : 0;
+  const std::int64_t threads = wanted > 0 ? wanted : usable_cores();
+  return cap > 0 ? std::min(threads, cap) : threads;
+}
 
 BusyThread::BusyThread() {
   if (busy_depth++ == 0) ++busy_threads;

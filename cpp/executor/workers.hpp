@@ -5,6 +5,9 @@
 
 namespace logjoint {
 
+// As many as are wanted, or one a core if that is 0, but no more than LOGJOINT_THREADS.
+std::int64_t allowed_threads(std::int64_t wanted);
+
 class SharedWork {
  public:
   // Doubles of private space that a thread needs for a turn.

@@ -1,15 +1,17 @@
 """Exceptions, Ctrl-C and the interpreter's exit, while the C++ core is on the stack."""
 
-import os
 import signal
 import subprocess
 import sys
+import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 
 import logjoint as lj
+from logjoint.inference import crews, recording, steps
 from sampling_cases import normal_mean, quiet
 
 SAMPLERS = [lj.NUTS(), lj.Slice(), lj.IndependentMH()]
@@ -69,6 +71,53 @@ def test_ctrl_c_inside_a_callback_returns_the_draws_so_far(threads):
     assert fit.incomplete and sum(each.draws for each in fit.each_chain) >= 100
 
 
+@pytest.mark.parametrize(
+    ("owner", "method", "threads"),
+    [
+        (threading.Thread, "start", 2),
+        (crews.Threads, "collect", 2),
+        (crews.Inline, "collect", 1),
+        (steps.Steps, "add_log_density", 1),
+        (recording.Recording, "add", 1),
+        (recording.Recording, "fit", 1),
+    ],
+)
+def test_ctrl_c_between_a_chain_and_the_fit_loses_nothing(owner, method, threads, monkeypatch):
+    whole, original = quiet(normal_mean(), lj.Slice()), getattr(owner, method)
+    press = after(0, press_ctrl_c, lambda result: result)
+    monkeypatch.setattr(owner, method, lambda *a, **k: press(original(*a, **k)))
+    fit = quiet(normal_mean(), lj.Slice(), threads=threads)
+    assert fit.incomplete == (method != "fit")
+    np.testing.assert_array_equal(fit["mu"][0], whole["mu"][0, : fit.draws])
+    assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+
+
+def test_ctrl_c_does_not_wait_for_a_slow_external_function():
+    def hang():
+        press_ctrl_c()
+        time.sleep(1000)
+
+    assert quiet(boxed(after(500, hang)), warmup=10).incomplete
+
+
+def test_a_programs_own_handler_still_decides_what_ctrl_c_does():
+    presses = []
+    signal.signal(signal.SIGINT, lambda *_: presses.append(1))
+    try:
+        fit = quiet(boxed(after(100, press_ctrl_c)), warmup=20, draws=50, threads=2)
+    finally:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+    assert presses == [1] and not fit.incomplete
+
+
+def test_an_external_function_that_fails_for_good_leaves_the_draws_before_it():
+    calls = iter(range(1000))
+    model = boxed(lambda x: -0.5 * x**2 if next(calls, None) is not None else halt())
+    with pytest.raises(Halt) as caught:
+        quiet(model, lj.Slice(), warmup=10, chains=1)
+    assert caught.value.fit.draws > 50
+
+
 @pytest.mark.parametrize("threads", [1, 2])
 @pytest.mark.parametrize("calls", [0, 3, 20, 700])
 def test_an_exception_in_a_gradient_reaches_the_caller_at_any_stage(calls, threads):
@@ -111,7 +160,7 @@ def test_an_external_function_that_gives_no_number_is_an_error(result):
 
 
 BUSY_DAEMONS = """
-import threading, time, numpy as np, logjoint as lj
+import ctypes, threading, time, numpy as np, logjoint as lj
 
 @lj.model
 def wide(function):
@@ -124,12 +173,24 @@ def evaluate(model, started):
         density(np.zeros(2000))
         started.set()
 
+def call_from_c(model, started):
+    handle, space = lj.LogDensityFunction(model).c_function(), np.zeros((3, 2000))
+    call = ctypes.CFUNCTYPE(ctypes.c_int64, *[ctypes.c_void_p] * 5)(handle.address)
+    while True:
+        call(2000, *(row.ctypes.data for row in space), handle.user_data)
+        started.set()
+
+def compile_again(model, started):
+    while True:
+        lj.LogDensityFunction(model)(np.full((2, 2000), 1e300))
+        started.set()
+
 def sample(model, started):
     options = {"warmup": 0, "thin": 10**4, "threads": 1, "callback": lambda *_: started.set()}
     lj.mcmc(model, lj.RandomWalkMH(), **options)
 
-for work in (evaluate, sample):
-    for function in (np.sin, lambda x: lj.external(np.sin, x)):
+for work in (evaluate, call_from_c, compile_again, sample):
+    for function in (np.sin, lambda x: lj.external(np.sin, x, vjp=lambda w, x: w * np.cos(x))):
         started = threading.Event()
         threading.Thread(target=work, args=(wide(function), started), daemon=True).start()
         assert started.wait(100)
@@ -142,12 +203,22 @@ last = Slow()
 """
 
 
-@pytest.mark.skipif(
-    "san.so" in os.environ.get("LD_PRELOAD", ""),
-    reason="sanitizers lose track of the stack of a thread that Python ends",
-)
-def test_python_may_exit_while_daemon_threads_are_in_the_core():
+UNCOLLECTED_FAILURE = """
+import ctypes, numpy as np, logjoint as lj
+
+@lj.model
+def failing():
+    lj.factor("f", lj.external(lambda x: [][0], lj.sample("x", lj.Flat()), vjp=lambda w, x: w))
+
+handle, space = lj.LogDensityFunction(failing()).c_function(), np.zeros((3, 1))
+call = ctypes.CFUNCTYPE(ctypes.c_int64, *[ctypes.c_void_p] * 5)(handle.address)
+assert call(1, *(row.ctypes.data for row in space), handle.user_data) < 0
+"""
+
+
+@pytest.mark.parametrize("script", [BUSY_DAEMONS, UNCOLLECTED_FAILURE], ids=["daemons", "failure"])
+def test_python_may_exit_at_any_time(script):
     done = subprocess.run(
-        [sys.executable, "-c", BUSY_DAEMONS], capture_output=True, text=True, timeout=200
+        [sys.executable, "-c", script], capture_output=True, text=True, timeout=200
     )
     assert (done.returncode, done.stderr) == (0, "")

@@ -3,6 +3,8 @@
 import _thread
 import io
 import os
+import resource
+import signal
 import subprocess
 import sys
 import threading
@@ -138,6 +140,14 @@ def test_an_interrupt_returns_the_draws_so_far(threads):
     assert not [thread for thread in threading.enumerate() if thread.name == "logjoint chain"]
 
 
+@pytest.mark.parametrize("threads", [None, 4])
+def test_the_environment_caps_the_threads_of_a_run(threads, monkeypatch):
+    monkeypatch.setenv("LOGJOINT_THREADS", "1")
+    before, counts = threading.active_count(), set()
+    quiet(normal_mean(), threads=threads, callback=lambda *_: counts.add(threading.active_count()))
+    assert max(counts) <= before
+
+
 def test_progress_is_quiet_unless_a_terminal_or_asked_for(capsys):
     quiet(normal_mean(), progress=None)
     assert capsys.readouterr() == ("", "")
@@ -180,6 +190,43 @@ quiet(everything(), checkpoint={str(path)!r}, callback=callback, threads=1, **{S
     resumed = quiet(everything(), checkpoint=path, callback=lambda *a: seen.append(a), **SHORT)
     assert 0 < len(seen) < 240
     assert_same(resumed, quiet(everything(), **SHORT))
+
+
+def test_a_full_disk_leaves_the_last_checkpoint_and_the_draws(tmp_path, monkeypatch):
+    monkeypatch.setattr("logjoint.inference.checkpoint._LEAST_SECONDS_BETWEEN", 0)
+    monkeypatch.setattr("logjoint.inference.checkpoint._SHARE_OF_TIME", np.inf)
+    path, limits = tmp_path / "run", resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (250_000, limits[1]))
+    try:
+        with pytest.raises(OSError) as caught:
+            quiet(normal_mean(), checkpoint=path, threads=1)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert caught.value.fit.incomplete and list(tmp_path.iterdir()) == [path]
+    seen = []
+    resumed = quiet(normal_mean(), checkpoint=path, callback=lambda *a: seen.append(a))
+    assert 0 < len(seen) < 4000
+    assert_same(resumed, quiet(normal_mean()))
+
+
+def test_a_kill_in_the_middle_of_a_checkpoint_leaves_the_last_one(tmp_path):
+    path = tmp_path / "run"
+    script = f"""
+import resource, signal
+from logjoint.inference import checkpoint
+from sampling_cases import normal_mean, quiet
+checkpoint._LEAST_SECONDS_BETWEEN, checkpoint._SHARE_OF_TIME = 0, float("inf")
+signal.signal(signal.SIGXFSZ, signal.SIG_DFL)  # the write that passes the limit is fatal
+resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+resource.setrlimit(resource.RLIMIT_FSIZE, (250_000, 250_000))
+quiet(normal_mean(), checkpoint={str(path)!r}, threads=1)
+"""
+    done = subprocess.run([sys.executable, "-B", "-c", script], env=ENVIRONMENT, check=False)
+    assert done.returncode == -signal.SIGXFSZ
+    seen = []
+    resumed = quiet(normal_mean(), checkpoint=path, callback=lambda *a: seen.append(a))
+    assert 0 < len(seen) < 4000
+    assert_same(resumed, quiet(normal_mean()))
 
 
 @pytest.mark.parametrize(

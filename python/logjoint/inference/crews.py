@@ -6,6 +6,7 @@ from queue import Empty, SimpleQueue
 from typing import Protocol
 
 from logjoint import _core
+from logjoint.inference.interrupts import allow_interrupt
 from logjoint.inference.segments import Segment, State, Walker, Walkers, failed_segment
 
 _SEGMENT_SECONDS = 0.1
@@ -22,8 +23,8 @@ class Crew(Protocol):
 
 def wait_for(queue: "SimpleQueue[Segment]") -> Segment:
     while True:
+        allow_interrupt()
         try:
-            # A wait without end would not see an interrupt that is not a signal.
             return queue.get(timeout=0.1)
         except Empty:
             continue

@@ -6,8 +6,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from logjoint import _core
 from logjoint.inference.checkpoint import Checkpoint
 from logjoint.inference.crews import Crew, Inline, Threads
+from logjoint.inference.interrupts import interruptibly, interrupts_held
 from logjoint.inference.plan import Plan
 from logjoint.inference.progress import Progress
 from logjoint.inference.recording import Callback, Recording
@@ -16,7 +18,6 @@ from logjoint.inference.segments import Schedule, Segment, State
 from logjoint.modeling.models import Model, as_model
 from logjoint.output import VNChain
 from logjoint.output.formats import check_chain_type, convert
-from logjoint.output.statistics import usable_cores
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor
@@ -94,13 +95,23 @@ def mcmc(
     run = _Run(
         plan, recording, saved, callback, Progress(progress, chains, warmup, schedule.iterations)
     )
-    error = run.to_the_end(crew, resumed)
+    with interrupts_held():
+        return _result(plan, recording, run.to_the_end(crew, resumed), threads, chain_type)
+
+
+def _result(
+    plan: Plan,
+    recording: Recording,
+    error: BaseException | None,
+    threads: int | None,
+    chain_type: Any,
+) -> Any:
     if error is not None and not any(recording.counts):
         raise error
     result: Any = recording.transitions
     try:
         if plan.unpacks:
-            result = recording.fit(incomplete=min(recording.counts) < draws)
+            result = recording.fit(incomplete=min(recording.counts) < plan.schedule.draws)
     except Exception:
         if error is None:
             raise
@@ -150,9 +161,9 @@ def _crew(
         executor = executor.get_executor() if hasattr(executor, "get_executor") else executor
         return Remote(executor, plan, states, plan.schedule.draws, plan.chains)
     inline = Inline(plan, states, _CALLBACK_DRAWS if calls_back else plan.schedule.draws, saving)
-    if threads is None:
-        threads = 1 if plan.calls_python else usable_cores()
-    threads = min(threads, plan.chains)
+    if threads is None and plan.calls_python:
+        threads = 1
+    threads = min(_core.allowed_threads(threads or 0), plan.chains)
     return inline if threads == 1 else Threads(inline, threads)
 
 
@@ -211,7 +222,7 @@ class _Run:
             finally:
                 self._take(segment)
             if self._callback is not None:
-                self._recording.show(segment, self._callback)
+                interruptibly(self._recording.show, segment, self._callback)
 
     def _take(self, segment: Segment) -> None:
         self._recording.add(segment)

@@ -54,10 +54,14 @@ class Steps:
         tuned = self.funnels.tuned(draws, tuning, lambda rows: self._gradient(rows, point), rng)
         return tuned if self._height(tuned) > -np.inf else point
 
+    def add_log_density(self, draws: Array, point: Array, stats: dict[str, Array]) -> None:
+        """Where no step reports it. It stays NaN if an external function raises."""
+        if not self._reports_log_density:
+            stats["log_density"] = np.full(len(draws), np.nan)
+            stats["log_density"] = self._log_densities(draws, point)
+
     def to_user(self, draws: Array, point: Array, stats: dict[str, Array]) -> None:
         """Puts the draws, and the statistic `log_density`, in the user's coordinates."""
-        if not self._reports_log_density:
-            stats["log_density"] = self._log_densities(draws, point)
         if self.funnels:
             log_volume = self.funnels.to_user(draws, point[self._space.dimension :])
             stats["log_density"] = stats["log_density"] - log_volume

@@ -11,6 +11,7 @@ from logjoint.graph.compile import raise_failure
 from logjoint.graph.node import Array
 from logjoint.inference.checkpoint import pickled, unpickled
 from logjoint.inference.funnels import tuning_stretches
+from logjoint.inference.interrupts import interruptibly
 from logjoint.inference.segments import Segment, State, chain_generator
 
 if TYPE_CHECKING:
@@ -55,20 +56,22 @@ class KernelWalker:
         most_draws = min(most_draws, 1 + _SEGMENT_ELEMENTS // (plan.space.dimension + 16))
         end = schedule.end_after(self._core.iteration, most_draws)
         draws, stats = self._tables(schedule.kept_before(end) - before)
-        error: BaseException | None = None
-        try:
+
+        def run() -> None:
             if not self._is_placed:
                 self._core.restart(self._steps.start(plan.given[self._chain], self._rng), 0)
                 self._is_placed = True
             if self._warm_up(deadline, stop):
                 left = deadline - perf_counter()
                 self._run(end, schedule.warmup, schedule.thin, draws, stats, left, stop)
-        except BaseException as raised:
-            error = raised
+
+        error = _failure_of(interruptibly, run)
         count = schedule.kept_before(self._core.iteration) - before
         draws, named = draws[:count], self._named(stats[:count])
-        self._steps.to_user(draws, self._core.values, named)
-        return Segment(self._chain, self._core.iteration, draws, named, error=error)
+        point = self._core.values
+        later = _failure_of(self._steps.add_log_density, draws, point, named)
+        self._steps.to_user(draws, point, named)
+        return Segment(self._chain, self._core.iteration, draws, named, error=error or later)
 
     def save(self) -> State:
         numbers = np.append(self._core.save(), self._steps is not self._plan.steps)
@@ -145,8 +148,8 @@ class UserWalker:
         schedule, sampler, density = plan.schedule, plan.sampler, plan.density
         end = schedule.end_after(self._iteration, most_draws)
         kept: list[Any] = []
-        error: BaseException | None = None
-        try:
+
+        def run() -> None:
             if self._iteration == 0 and hasattr(sampler, "initial_state"):
                 start = plan.steps.start(plan.given[self._chain], self._rng)
                 self._state = sampler.initial_state(self._rng, density, start)
@@ -160,8 +163,8 @@ class UserWalker:
                 self._iteration += 1
                 if perf_counter() > deadline:
                     break
-        except BaseException as raised:
-            error = raised
+
+        error = _failure_of(interruptibly, run)
         if not plan.unpacks:
             nothing = np.empty((len(kept), 0))
             return Segment(self._chain, self._iteration, nothing, [], tuple(kept), error)
@@ -184,6 +187,14 @@ class UserWalker:
             raise ValueError(f"{method}: expected a vector of shape ({dimension},), got {x.shape}")
         pairs = dict(stats or {}).items()
         return x, {k: v.copy() if isinstance(v, np.ndarray) else v for k, v in pairs}
+
+
+def _failure_of(work: Callable[..., None], *arguments: Any) -> BaseException | None:
+    try:
+        work(*arguments)
+    except BaseException as raised:
+        return raised
+    return None
 
 
 def _pair(result: Any, method: str, expected: str) -> tuple[Any, Any]:

@@ -1,6 +1,5 @@
 """Moments, quantiles and convergence diagnostics for every scalar of some variables."""
 
-import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -51,7 +50,7 @@ def compute_statistics(
     """With `quantiles` None, only what the report needs is worked out."""
     arrays = [variable.columns() for variable in variables]
     table = _core.summarise(
-        arrays, list(quantiles or ()), quantiles is not None, threads or usable_cores()
+        arrays, list(quantiles or ()), quantiles is not None, _core.allowed_threads(threads or 0)
     )
     if any(variable.present is not None for variable in variables):
         starts = np.cumsum([0, *(array.shape[2] for array in arrays)])
@@ -64,9 +63,3 @@ def compute_statistics(
 
 def quantile_name(probability: float) -> str:
     return f"{100 * probability:.10g}%"
-
-
-def usable_cores() -> int:
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
