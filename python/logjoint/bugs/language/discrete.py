@@ -53,6 +53,8 @@ class Weighted(Categorical):
         self._require("probs", are_weights, "at least 0, and not all 0")
 
     def _logpdf(self, x: Any) -> Any:
+        if (logits := self._known_logits(is_normalised=False)) is not None:
+            return Categorical(logits=logits).logpdf(x)
         category, known = self._nearest(x)
         table, index = distinct_rows(self.probs, 1)
         logs = np.log(take_entries(table, category, index))

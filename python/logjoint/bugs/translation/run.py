@@ -9,7 +9,7 @@ from logjoint.bugs.translation.addresses import address_of
 from logjoint.bugs.translation.piece import Kind, Pair, Piece
 from logjoint.bugs.translation.plan import Plan
 from logjoint.bugs.translation.scope import groups
-from logjoint.bugs.translation.terms import Rows, Term
+from logjoint.bugs.translation.terms import ALL, Grid, Rows, Term
 from logjoint.bugs.translation.variables import Indices, Store
 from logjoint.distributions import Distribution, Flat, Truncated
 from logjoint.errors import ModelError
@@ -67,7 +67,11 @@ class _Run:
     def step(self, piece: Piece, rows: Rows) -> None:
         cells = piece.target.cells[rows]
         if piece.kind is Kind.LOGICAL:
-            self.store.write(piece.variable, cells, piece.terms[0].evaluate(rows, self.store))
+            (term,) = piece.terms
+            if rows is ALL and len(piece.relation.loops) > 1:
+                cells = address_of(piece.variable, cells, len(term.shape))[1]
+            batch = cells.shape[: cells.ndim - len(term.shape)]
+            self.store.write(piece.variable, cells, self.shaped(term, rows, batch))
         elif piece.kind is Kind.CONDITION:
             address, cells = address_of(piece.variable, cells, label="bounded({})")
             holds = self.shaped(piece.terms[0], rows, cells.shape)
@@ -85,6 +89,8 @@ class _Run:
 
     def shaped(self, term: Term, rows: Rows, batch: tuple[int, ...]) -> Any:
         """The term's value, with its rows laid out like the site's."""
+        if rows is ALL and len(batch) > 1:
+            return term.evaluate(Grid(batch), self.store)
         value = term.evaluate(rows, self.store)
         return value.reshape(batch + term.shape) if value.ndim > len(term.shape) else value
 

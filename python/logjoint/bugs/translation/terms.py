@@ -7,7 +7,7 @@ axis in front; one that does not is kept once, and broadcasts.
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,14 +17,32 @@ from logjoint.bugs.translation.variables import FIXED, Indices, Store, Variable
 from logjoint.graph import build as g
 from logjoint.graph.tracing import Traced, as_node, symbol
 
+
+class Grid(NamedTuple):
+    """All the rows, along the axes of nested loops."""
+
+    shape: tuple[int, ...]
+
+
 # Which rows to take. A single int drops the row axis.
 Rows = int | slice | Indices
 ALL = slice(None)
 
 
-def select(array: Any, rank: int, rows: Rows) -> Any:
-    """Those rows of an array whose values have `rank` axes, if it differs between rows."""
-    return array[rows] if array.ndim > rank else array
+def select(array: Any, rank: int, rows: Rows | Grid) -> Any:
+    """Those rows of an array whose values have `rank` axes, if it differs between rows.
+
+    In a grid, an axis along which it does not differ has length 1.
+    """
+    if array.ndim <= rank:
+        return array
+    if type(rows) is not Grid:
+        return array[rows]
+    array = array.reshape(rows.shape + array.shape[1:])
+    for axis in range(len(rows.shape)):
+        first = array[(ALL,) * axis + (slice(1),)]
+        array = first if (array == first).all() else array
+    return array
 
 
 def _largest(statuses: Any, rank: int) -> Any:
@@ -36,7 +54,7 @@ class Constant:
     values: NDArray[np.float64]
     shape: tuple[int, ...] = ()
 
-    def evaluate(self, rows: Rows, store: Store) -> Any:
+    def evaluate(self, rows: Rows | Grid, store: Store) -> Any:
         return select(self.values, len(self.shape), rows)
 
     def status(self, rows: Rows = ALL) -> Any:
@@ -50,17 +68,19 @@ class Read:
     shape: tuple[int, ...]
     position: Position
 
-    def cells_of(self, rows: Rows) -> Indices:
+    def cells_of(self, rows: Rows | Grid) -> Indices:
         return select(self.cells, len(self.shape), rows)
 
-    def evaluate(self, rows: Rows, store: Store) -> Any:
+    def evaluate(self, rows: Rows | Grid, store: Store) -> Any:
         cells = self.cells_of(rows)
         if self.shape and cells.ndim > len(self.shape) and store.is_traced(self.variable):
             # Rows that repeat are gathered whole, so that work on them is done once for each.
-            starts = cells.reshape(len(cells), -1)[:, 0]
+            each = cells.reshape(-1, *self.shape)
+            starts = each.reshape(len(each), -1)[:, 0]
             _, firsts, places = np.unique(starts, return_index=True, return_inverse=True)
-            if len(firsts) < len(cells) and np.array_equal(cells[firsts][places], cells):
-                return store.read(self.variable, cells[firsts])[places]
+            if len(firsts) < len(each) and np.array_equal(each[firsts][places], each):
+                places = places.reshape(cells.shape[: -len(self.shape)])
+                return store.read(self.variable, each[firsts])[places]
         return store.read(self.variable, cells)
 
     def status(self, rows: Rows = ALL) -> Any:
@@ -82,14 +102,14 @@ class Lookup:
     shape: tuple[int, ...]
     position: Position
 
-    def _entries(self, rows: Rows) -> tuple[Indices, Any]:
+    def _entries(self, rows: Rows | Grid) -> tuple[Indices, Any]:
         entries = select(self.entries, 0, rows)
         if len(self.table) == 1:
             return self.table, 0
         used, renumbered = np.unique(entries, return_inverse=True)
         return self.table[used], renumbered.reshape(entries.shape)
 
-    def evaluate(self, rows: Rows, store: Store) -> Any:
+    def evaluate(self, rows: Rows | Grid, store: Store) -> Any:
         table, entries = self._entries(rows)
         choice = self.choice.evaluate(rows, store)
         if len(table) > 1:
@@ -114,7 +134,7 @@ class Apply:
     arguments: "tuple[Term, ...]"
     shape: tuple[int, ...]
 
-    def evaluate(self, rows: Rows, store: Store) -> Any:
+    def evaluate(self, rows: Rows | Grid, store: Store) -> Any:
         value = self.function(*[argument.evaluate(rows, store) for argument in self.arguments])
         return value if isinstance(value, Traced) else np.asarray(value, float)
 

@@ -1,9 +1,9 @@
 """Distributions of one category out of 0, 1, ..., count - 1."""
 
 from bisect import bisect_right
-from itertools import accumulate
 from collections.abc import Callable, Mapping
 from functools import cached_property
+from itertools import accumulate
 from math import prod
 from typing import Any, ClassVar
 
@@ -20,6 +20,7 @@ from logjoint.distributions.composed import (
     repeated,
     unless_invalid,
 )
+from logjoint.distributions.multivariate.softmax import logits_behind
 from logjoint.distributions.noise import Noise, TracedNoise
 from logjoint.distributions.supports import SHORT_VECTOR, Integers, OrderedSupport, Simplex, Support
 from logjoint.graph import build as g
@@ -82,6 +83,14 @@ class Chances(Composed):
             expected = "a vector of numbers below infinity, one of them finite"
             self._require("logits", lambda logits: np.isfinite(logits.max(axis=-1)), expected)
 
+    def _known_logits(self, is_normalised: bool = True) -> Any:
+        """The logits, if they were given or the model made `probs` from them."""
+        if isinstance(self.probs, Traced) and (
+            node := logits_behind(self.probs.node, is_normalised)
+        ):
+            return Traced(node)
+        return self.logits
+
 
 class Categorical(Chances, _Categories):
     """Category k with probability `probs[k]`, or in proportion to exp(`logits[k]`)."""
@@ -93,9 +102,10 @@ class Categorical(Chances, _Categories):
 
     def _logpdf(self, x: Any) -> Any:
         category, known = self._nearest(x)
-        table, index = distinct_rows(self.logits if self.probs is None else self.probs, 1)
+        logits = self._known_logits()
+        table, index = distinct_rows(self.probs if logits is None else logits, 1)
         entries = take_entries(table, category, index)
-        if self.probs is None:
+        if logits is not None:
             return inside(known, entries - repeated(functions.logsumexp(table, -1), index))
         valid = Simplex().contains(table)
         result = unless_invalid(repeated(valid, index), log_of_probabilities(entries, table))
@@ -112,7 +122,11 @@ class Categorical(Chances, _Categories):
 
     def sample(self, rng: Any, shape: Any = None) -> Any:
         probs = self.probs
-        is_one = (shape is None or as_shape(shape) == ()) and type(probs) is np.ndarray and probs.ndim == 1
+        is_one = (
+            (shape is None or as_shape(shape) == ())
+            and type(probs) is np.ndarray
+            and probs.ndim == 1
+        )
         if not is_one or len(probs) > SHORT_VECTOR or not Simplex().contains(probs):
             return super().sample(rng, shape)
         ends = list(accumulate(probs.tolist()))

@@ -18,6 +18,7 @@ from logjoint.graph.node import (
     dependents,
     make,
     placeholder,
+    remake,
     substitute,
     topological,
 )
@@ -78,6 +79,19 @@ def scan(
     solver = _Solver(carries_in, carries_out, inits, dict(zip(xs_in, xs, strict=True)), course)
     solver.solve()
     return [course.final(solver.states[x]) for x in carries_in], solver.batcher.stacked(ys)
+
+
+def scan_states(
+    carries: Sequence[Node],
+    results: Sequence[Node],
+    inits: Sequence[Node],
+    steps: dict[Node, Node],
+    course: Course,
+) -> list[Node]:
+    """All the states of each carry, the initial one too."""
+    solver = _Solver(carries, results, inits, steps, course)
+    solver.solve()
+    return [solver.states[x] for x in carries]
 
 
 class _Solver:
@@ -212,11 +226,9 @@ def rebuild(
     body: Body = node.attr
     inits, steps, shared = body.split(args)
     results = substitute(change(body.results), dict(zip(body.shared, shared, strict=True)))
-    solver = _Solver(
-        body.carries, results, inits, dict(zip(body.steps, steps, strict=True)), body.course
-    )
-    solver.solve()
-    return concatenate([reshape(solver.states[x], (-1,) if x.size else (0,)) for x in body.carries])
+    by_step = dict(zip(body.steps, steps, strict=True))
+    states = scan_states(body.carries, results, inits, by_step, body.course)
+    return concatenate([reshape(x, (x.size,)) for x in states])
 
 
 def _evaluate(node: Node, rng: np.random.Generator | None, *arrays: Array) -> Array:
@@ -247,6 +259,8 @@ def _derivatives(node: Node, adjoint: Node, masked: bool) -> list[Node]:
     pulled = pull_back(substitute(body.results, draws), incoming, inputs, careful=masked)
     pulled = substitute(pulled, dict(zip(body.shared, shared, strict=True)))
     count = len(incoming)
+    if not masked:
+        pulled[:count] = _adjoints_first(pulled[:count], incoming)
     earlier = [course.before(x) for x in (*states, *given)]
     finals, stacked = scan(
         incoming,
@@ -259,6 +273,17 @@ def _derivatives(node: Node, adjoint: Node, masked: bool) -> list[Node]:
     )
     by_step, by_shared = stacked[: len(steps)], stacked[len(steps) :]
     return [*finals, *by_step, *(reduce_sum(x, 0) for x in by_shared)]
+
+
+def _adjoints_first(roots: list[Node], adjoints: list[Node]) -> list[Node]:
+    """Puts the adjoint first in `weigh`, where it counts as affine. It may then give NaN for 0."""
+    order = topological(roots)
+    inside, new = dependents(order, adjoints), dict[Node, Node]()
+    for node in (x for x in order if x.args and x in inside):
+        args = [new.get(arg, arg) for arg in node.args]
+        is_mask = node.op == "weigh" and node.args[0] not in inside
+        new[node] = apply("weigh", *args[::-1]) if is_mask else remake(node, args)
+    return [new.get(root, root) for root in roots]
 
 
 def _batch(node: Node, args: Sequence[Node], flags: Sequence[bool], length: int) -> Node:

@@ -21,6 +21,7 @@ from logjoint.graph.passes.vectorise.emit import emit
 from logjoint.graph.passes.vectorise.plan import plan
 from logjoint.graph.passes.vectorise.ragged import join_groups
 from logjoint.graph.passes.vectorise.reroll import reroll
+from logjoint.graph.passes.vectorise.scans import in_registers, side_by_side, with_steps_packed
 from logjoint.graph.passes.vectorise.table import CycleError, Table
 
 __all__ = ["vectorise"]
@@ -29,7 +30,8 @@ __all__ = ["vectorise"]
 @collector_paused()
 def vectorise(roots: Sequence[Node]) -> list[Node]:
     """Nodes with the same values as the roots, up to the order in which sums are taken."""
-    return spelt_out(_packed(roots))
+    roots = side_by_side(with_steps_packed(roots, _packed))
+    return in_registers(spelt_out(_packed(roots)))
 
 
 def _packed(roots: Sequence[Node]) -> list[Node]:
@@ -48,8 +50,8 @@ def _packed(roots: Sequence[Node]) -> list[Node]:
 def _rerolled(roots: Sequence[Node], table: Table) -> tuple[Table, dict[Node, Node]]:
     """Chains that feed each other cannot share a scan, and may not run as wholes at all."""
     chains = find_chains(table)
-    for side_by_side in (True, False):
-        replacements = reroll(table, chains, side_by_side)
+    for together in (True, False):
+        replacements = reroll(table, chains, together)
         if not replacements:
             break
         with suppress(CycleError):

@@ -16,6 +16,12 @@ from logjoint.graph.passes.vectorise.sums import Terms
 from logjoint.graph.passes.vectorise.table import Table, is_wide
 from logjoint.graph.strides import Placement, placement, positions, row_major
 
+_MOST_SOURCES = 8
+_MOST_UNREAD = 4
+
+# By array and strides, the rows of a column that lie in it, each with its offset.
+Sources = dict[tuple[Node, tuple[int, ...]], list[tuple[int, int]]]
+
 
 class Column(NamedTuple):
     node: Node
@@ -89,7 +95,7 @@ class _Emitter:
         if len(values) == len(members):
             return _constants(values)
         shape = nodes[first].shape
-        sources: dict[tuple[Node, tuple[int, ...]], list[tuple[int, int]]] = defaultdict(list)
+        sources: Sources = defaultdict(list)
         fixed = []
         for row, member in enumerate(members):
             if values and nodes[member].op == "constant":
@@ -97,6 +103,8 @@ class _Emitter:
             else:
                 source, strides, offset = self.locate(member)
                 sources[source, strides].append((row, offset))
+        if len(sources) > _MOST_SOURCES and not shape:
+            sources = _pooled(sources)
         parts = [(np.array(fixed), _constants(values))] if values else []
         for (source, strides), found in sources.items():
             rows, offsets = np.array(found).T
@@ -173,6 +181,19 @@ class _Emitter:
 
 def _is_by_group(node: Node) -> bool:
     return node.op == "scatter" and has_fixed_rows(node)
+
+
+def _pooled(sources: Sources) -> Sources:
+    """Scalars from many arrays, as elements of those arrays end to end: one gather reads them."""
+    pieces, found, start = [], [], 0
+    for (source, _), own in sources.items():
+        low, high = min(offset for _, offset in own), max(offset for _, offset in own) + 1
+        if high - low > _MOST_UNREAD * len(own) + 32:
+            return sources
+        pieces.append(g.rows(g.reshape(source, (source.size,)), low, high))
+        found += [(row, start + offset - low) for row, offset in own]
+        start += high - low
+    return {(g.concatenate(pieces), ()): sorted(found)}
 
 
 def _constants(values: list[Array]) -> Column:

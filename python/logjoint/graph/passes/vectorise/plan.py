@@ -14,6 +14,7 @@ from logjoint.graph.passes.vectorise.table import FEWEST_ROWS, Table, can_pack
 
 # A node that nothing asked for in a column is read back alone, which pays only if it is tiny.
 _LARGEST_POOLED = 4
+_MOST_COLUMNS = 32
 _FEWEST_POOLED = 2 * FEWEST_ROWS
 
 
@@ -44,6 +45,25 @@ def alike(labels: Iterator[Hashable]) -> list[list[int]]:
     return list(groups.values())
 
 
+def _exact_cover(columns: list[list[int]], count: int) -> list[list[int]]:
+    """Several columns that hold each of so many nodes once, if no single one holds them all.
+
+    The scores of a few alternatives are such, when another column picks one from each row.
+    """
+    if not 2 < len(columns) <= _MOST_COLUMNS or max(map(len, columns)) == count:
+        return []
+    wide = [column for column in columns if len(column) >= FEWEST_ROWS]
+    for start in range(len(wide)):
+        cover, taken = [], set[int]()
+        for column in wide[start:] + wide[:start]:
+            if taken.isdisjoint(column):
+                cover.append(column)
+                taken.update(column)
+        if len(taken) == count:
+            return cover
+    return []
+
+
 class _Planner:
     def __init__(self, table: Table) -> None:
         self.table = table
@@ -51,6 +71,7 @@ class _Planner:
         self.ready: list[Sequence[int]] = []
         # By depth, the waiting nodes and the column that asked first (0 if none did).
         self.waiting: defaultdict[int, dict[int, int]] = defaultdict(dict)
+        self.asked: defaultdict[int, dict[int, list[int]]] = defaultdict(dict)  # by depth, column
         self.joined = [0]  # A union-find forest of the columns that share a node.
         self.shared = [uses > 1 for uses in table.uses]
         for element in reversed(table.places):
@@ -66,7 +87,7 @@ class _Planner:
                 if self.ready:
                     self.expand(self.ready.pop())
                 else:
-                    self.release(self.waiting.pop(depth))
+                    self.release(self.waiting.pop(depth), self.asked.pop(depth, {}))
         return self.packs
 
     def ask(self, column: Sequence[int]) -> None:
@@ -88,7 +109,9 @@ class _Planner:
         own = len(self.joined)
         self.joined.append(own)
         for number in group:
-            level = self.waiting[self.table.depth[number]]
+            depth = self.table.depth[number]
+            level = self.waiting[depth]
+            self.asked[depth].setdefault(own, []).append(number)
             if earlier := level.get(number):
                 self.joined[self.leader(earlier)] = own
             else:
@@ -100,13 +123,19 @@ class _Planner:
             joined[column] = column = joined[joined[column]]
         return column
 
-    def release(self, level: dict[int, int]) -> None:
+    def release(self, level: dict[int, int], asked: dict[int, list[int]]) -> None:
         """Packs the nodes of one depth, which cannot depend on each other."""
         table, groups = self.table, defaultdict(list)
         for number, column in level.items():
             groups[self.leader(column)].append(number)
         loose = groups.pop(0, [])
-        for group in groups.values():
+        columns = defaultdict(list)
+        for column, members in asked.items():
+            columns[self.leader(column)].append(members)
+        for leader, group in groups.items():
+            if cover := _exact_cover(columns[leader], len(group)):
+                self.ready += cover
+                continue
             wide, left = table.partition(group)
             self.ready += map(self.in_reading_order, wide)
             loose += left

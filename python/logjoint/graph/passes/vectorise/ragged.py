@@ -19,7 +19,7 @@ from logjoint.graph.passes.vectorise.table import (
     all_equal,
     is_wide,
 )
-from logjoint.graph.strides import Placement, positions
+from logjoint.graph.strides import Placement, placement, positions
 
 Parts = tuple[Node, ...]  # one node for each group
 
@@ -35,15 +35,17 @@ def join_groups(table: Table) -> dict[Node, Node]:
     # Sums of one depth cannot depend on each other.
     for number in sums:
         alike[table.depth[number]].append(nodes[number])
-    replacements = {}
+    replacements = {x: joined for x in nodes if x.op == "assemble" and (joined := _in_one_piece(x))}
     for level in alike.values():
-        if not _worth_joining(level):
+        if not _worth_joining([node.args[0] for node in level]):
             continue
         by_form = defaultdict(list)
         for node in level:
             by_form[_form(node.args[0])].append(node)
         by_form.pop(None, None)
-        for group in filter(_worth_joining, by_form.values()):
+        for group in by_form.values():
+            if not _worth_joining([node.args[0] for node in group]):
+                continue
             joiner = _Joiner([node.args[0].size for node in group])
             joined = joiner.join(tuple(node.args[0] for node in group))
             totals = g.scatter(joined, joiner.group_of_row, len(group))
@@ -52,8 +54,22 @@ def join_groups(table: Table) -> dict[Node, Node]:
     return replacements
 
 
-def _worth_joining(sums: Sequence[Node]) -> bool:
-    count, sizes = len(sums), {node.args[0].size for node in sums}
+def _in_one_piece(node: Node) -> Node | None:
+    """Like vector expressions that lie end to end, as one."""
+    parts = node.args
+    if node.ndim > 1 or any(x.ndim != 1 for x in parts) or not _worth_joining(parts):
+        return None
+    lengths = [x.size for x in parts]
+    starts = np.cumsum([0, *lengths]).tolist()
+    places = [placement(start, (1,), x.shape) for x, start in zip(parts, starts, strict=False)]
+    forms = {_form(x) for x in parts}
+    if list(node.attr) != places or starts[-1] != node.size or len(forms) > 1 or None in forms:
+        return None
+    return _Joiner(lengths).join(parts) if is_elementwise(parts[0]) else None
+
+
+def _worth_joining(vectors: Sequence[Node]) -> bool:
+    count, sizes = len(vectors), {node.size for node in vectors}
     longest = max(sizes)
     packs_well = len(sizes) == 1 and longest <= LARGEST_ROW and is_wide(count, longest)
     return not packs_well and count >= (FEWEST_ROWS if longest <= _SHORT else _MANY_GROUPS)
@@ -100,7 +116,7 @@ class _Joiner:
 
     def _join(self, parts: Parts) -> Node:
         first = parts[0]
-        if first.size == 1:
+        if all(x.size == 1 for x in parts):
             return self.by_row([g.reshape(x, ()) for x in parts])
         if first.is_constant:
             return g.constant(np.concatenate([x.attr for x in parts]))

@@ -13,8 +13,9 @@ import numpy as np
 
 from logjoint.graph import build as g
 from logjoint.graph.batching import batch
-from logjoint.graph.node import Array, Node, Shape
+from logjoint.graph.node import Array, Node, Shape, is_elementwise
 from logjoint.graph.passes.vectorise.chains import FEWEST_STEPS, Chain
+from logjoint.graph.passes.vectorise.scans import FEWEST_SIDE_BY_SIDE
 from logjoint.graph.passes.vectorise.table import (
     FEWEST_ROWS,
     LARGEST_ROW,
@@ -27,8 +28,8 @@ from logjoint.graph.strides import Placement, row_major
 
 _MOST_CARRIED = 64
 _MOST_VARIANTS = 8
-_FEWEST_SIDE_BY_SIDE = 4
 _SHORT_RUN = 64
+_DEEPEST_MERGE = 24
 _ENDED = -1  # in place of a code, after the last step of a run that is shorter than others
 
 Slot = tuple[Shape, int]
@@ -62,16 +63,13 @@ def reroll(table: Table, chains: Sequence[Chain], side_by_side: bool) -> dict[No
         for ordinal, run in enumerate(_runs(steps, codes, counts)):
             usual = max({step.code for step in run}, key=lambda code: (counts[code], code))
             alike[usual, ordinal, len(run).bit_length() // 2].append(run)
-    every = [run for runs in alike.values() for run in runs]
-    lengths = {len(run) for run in every}
-    is_uniform = len({step.code for run in every for step in run}) == 1
-    if is_uniform and len(lengths) > 1 and max(lengths) <= min(_SHORT_RUN, 2 * len(every)):
-        return {}  # Many short chains of uneven length pack step by step, with no padding.
+    if _pack_step_by_step(table, [run for runs in alike.values() for run in runs]):
+        return {}
     scans = []
     for runs in alike.values():
         variants = {step.code for run in runs for step in run}
         joined = (
-            side_by_side and len(runs) >= _FEWEST_SIDE_BY_SIDE and len(variants) <= _MOST_VARIANTS
+            side_by_side and len(runs) >= FEWEST_SIDE_BY_SIDE and len(variants) <= _MOST_VARIANTS
         )
         scans += [runs] if joined else [[run] for run in runs]
     if len(scans) > max([FEWEST_ROWS, *(len(runs[0]) // 2 for runs in scans)]):
@@ -80,6 +78,19 @@ def reroll(table: Table, chains: Sequence[Chain], side_by_side: bool) -> dict[No
     for runs in scans:
         _Scan(table, codes, runs).replace(replacements)
     return replacements
+
+
+def _pack_step_by_step(table: Table, runs: list[list[Step]]) -> bool:
+    """Many short chains of uneven length then need no padding, and fuse with what reads them.
+
+    That takes steps that are all alike, and are all read alike.
+    """
+    lengths = {len(run) for run in runs}
+    if len(lengths) < 2 or max(lengths) > min(_SHORT_RUN, 2 * len(runs)):
+        return False
+    steps = [step for run in runs for step in run[:-1]]
+    readings = {(step.code, *[table.uses[x] for x in step.after]) for step in steps}
+    return len({step.code for step in steps}) == 1 and len(readings) <= 2
 
 
 def _describe(table: Table, chain: Chain, numbers: dict[Code, int]) -> Iterator[Step]:
@@ -150,6 +161,28 @@ def _slots(shapes: Sequence[Shape]) -> list[Slot]:
     return [(shape, shapes[:k].count(shape)) for k, shape in enumerate(shapes)]
 
 
+def _either(condition: Node, chosen: Node, otherwise: Node) -> Node:
+    """`where`, moved before the work that the two end with if that takes no more choices."""
+    merged: dict[tuple[Node, Node], Node] = {}
+    choices = []
+
+    def merge(a: Node, b: Node, depth: int) -> Node:
+        if (a, b) not in merged:
+            is_alike = a.args and (a.op, a.shape) == (b.op, b.shape) and a.attr == b.attr
+            if all_equal([a, b]):
+                merged[a, b] = a
+            elif depth and is_alike and is_elementwise(a):
+                args = (merge(x, y, depth - 1) for x, y in zip(a.args, b.args, strict=True))
+                merged[a, b] = g.apply(a.op, *args, attr=a.attr)
+            else:
+                merged[a, b] = g.where(condition, a, b)
+                choices.append(bool(a.args or b.args))
+        return merged[a, b]
+
+    shared = merge(chosen, otherwise, _DEEPEST_MERGE)
+    return shared if sum(choices) <= 1 else g.where(condition, chosen, otherwise)
+
+
 class _Scan:
     """One scan for some runs. If there are several, each value gains a leading axis."""
 
@@ -174,7 +207,7 @@ class _Scan:
             for slot, value in zip(slots_after[kind], values, strict=True):
                 carry = self.carry(slot)
                 otherwise = results.get(slot, carry if _ENDED in kinds else None)
-                results[slot] = g.where(chosen, value, otherwise) if otherwise else value
+                results[slot] = _either(chosen, value, otherwise) if otherwise else value
         states = self.states([results.get(slot, carry) for slot, carry in self.carries.items()])
         strides = {slot: row_major(slot[0]).strides for slot in states}
         for row, run in enumerate(self.runs):

@@ -41,11 +41,16 @@ def lay_out_sums(table: Table, members: Sequence[int]) -> list[Terms]:
         slots = list(zip(*rows, strict=True))
         if all(min(slot) >= 0 or max(slot) < 0 for slot in slots):
             return [_signed(slot) for slot in slots]
-    buckets: dict[int, tuple[list[int], list[int]]] = defaultdict(lambda: ([], []))
     family = table.family
+    kinds = [[family[term] if term >= 0 else ~family[~term] for term in row] for row in rows]
+    counts = Counter(kind for row in kinds for kind in row)
+    # Each bucket costs a pass over all the rows, so rare kinds share one for each sign.
+    rare = {kind for kind, count in counts.items() if count * _DENSE_SHARE < len(rows)}
+    rare = rare if len(rare) > _MOST_ALTERNATIVES else set()
+    buckets: dict[Hashable, tuple[list[int], list[int]]] = defaultdict(lambda: ([], []))
     for number, row in enumerate(rows):
-        for term in row:
-            where, terms = buckets[family[term] if term >= 0 else ~family[~term]]
+        for term, kind in zip(row, kinds[number], strict=True):
+            where, terms = buckets[(term < 0,) if kind in rare else kind]
             where.append(number)
             terms.append(term)
     return [

@@ -1,0 +1,163 @@
+"""Spellings that the compiler rearranges, against the same Python run on numbers."""
+
+import numpy as np
+import pytest
+from scipy.special import softmax
+
+import logjoint as lj
+from logjoint.density.target import link
+from logjoint.graph.node import topological
+from logjoint.graph.passes.vectorise import vectorise
+from logjoint.modeling.symbolic import trace_model
+
+SIZE = 24
+RNG = np.random.default_rng(0)
+Y = RNG.normal(size=(12, 40))
+LENGTHS = RNG.integers(16, 40, 12)
+LABELS = RNG.integers(3, size=40)
+SPELLINGS = {}
+
+
+def spelling(**most):
+    """Registers a log density of a vector, with the most nodes of some ops that it may need."""
+
+    def register(function):
+        SPELLINGS[function.__name__] = function, most
+        return function
+
+    return register
+
+
+@spelling(scan=1)
+def scans_of_uneven_length(x):
+    def series(j):
+        def step(level, value):
+            return x[j] * np.tanh(level) + x[12] * value + j / 10, level
+
+        last, levels = lj.scan(step, x[13] * j, Y[j, : LENGTHS[j]])
+        return last - np.sum((levels - Y[j, : LENGTHS[j]]) ** 2)
+
+    return sum(series(j) for j in range(12))
+
+
+@spelling(scan=1)
+def scans_with_two_carries(x):
+    def series(j):
+        def step(carry, value):
+            a, b = carry
+            return (np.tanh(a * b + value), x[j] * a + x[20:22]), b
+
+        return np.sum(lj.scan(step, (np.ones(2), x[14:16]), Y[j])[1] ** 2)
+
+    return sum(series(j) for j in range(12))
+
+
+@spelling(scan=1, tanh=2)
+def loop_inside_a_step(x):
+    def step(levels, row):
+        new = [x[j] * np.tanh(levels[j]) + row[j] for j in range(12)]
+        return np.stack(new), levels
+
+    return np.sum(lj.scan(step, np.zeros(12), Y.T)[1] ** 2)
+
+
+@spelling(scan=2)
+def small_matrices_in_a_step(x):
+    moves = x[:4].reshape(2, 2)
+
+    def step(carry, row):
+        (state, spread), (value, label) = carry, row
+        spread = np.tanh(moves @ spread @ moves.T + np.eye(2))
+        state = np.roll(state, 1) * spread.max(axis=0) + value * state[label % 2] / 4 + x[5]
+        return (state, spread), np.logaddexp.reduce(state)
+
+    (state, _), outputs = lj.scan(step, (x[6:8], np.eye(2)), (Y[0], LABELS))
+    return outputs.sum() + state[1]
+
+
+@spelling(scan=1)
+def filter_with_gaps(x):
+    level, variance, total = 0.0, 1.0, 0.0
+    for t, value in enumerate(Y.ravel()[:120]):
+        variance = variance + np.exp(x[0])
+        if t % 17 != 5:
+            spread = variance + np.exp(x[1])
+            total = total - np.log(spread) - (value - level) ** 2 / spread
+            level = level + variance / spread * (value - level)
+            variance = variance * (1 - variance / spread)
+    return total
+
+
+@spelling(tanh=1)
+def groups_end_to_end(x):
+    parts = [np.tanh(x[j] + x[12] * Y[j, : LENGTHS[j]]) for j in range(12)]
+    return np.sum(np.concatenate(parts) ** 2 * np.arange(LENGTHS.sum()))
+
+
+@spelling()
+def table_with_holes(x):
+    rows, columns = np.nonzero(Y[:8, :16] > -1)
+    order = np.argsort(Y[9:].ravel()[: len(rows)])
+    rows, columns = rows[order], columns[order]
+    return np.sum(np.tanh(x[rows] * x[8 + columns] + Y[rows, columns] + Y[rows, 0]))
+
+
+@spelling(exp=3)
+def scores_of_alternatives(x):
+    total = 0.0
+    for value, label in zip(Y[0], LABELS, strict=True):
+        scores = [x[k] * value + x[3 + k] * value**2 for k in range(3)]
+        total = total + scores[label] - np.log(sum(np.exp(score) for score in scores))
+    return total
+
+
+def chosen(probs):
+    return lj.Categorical(probs=probs).logpdf(LABELS).sum()
+
+
+@spelling(div=0)
+def softmax_by_division(x):
+    scores = Y[:3].T * x[:3]
+    return chosen(np.exp(scores) / np.exp(scores).sum(axis=1, keepdims=True))
+
+
+@spelling(exp=0)
+def softmax_from_scipy(x):
+    return chosen(softmax(Y[:3].T * x[:3], axis=1))
+
+
+@spelling(div=0)
+def softmax_with_a_reference(x):
+    odds = [np.ones(40), np.exp(x[0] * Y[0]), np.exp(x[1] * Y[1])]
+    return chosen(np.stack([each / sum(odds) for each in odds], axis=1))
+
+
+def model_of(function):
+    @lj.model
+    def model():
+        lj.factor("f", function(lj.sample("x", lj.Flat(), shape=SIZE)))
+
+    return model()
+
+
+@pytest.mark.parametrize("name", SPELLINGS)
+def test_value_gradient_and_size(name):
+    function, most = SPELLINGS[name]
+    model, rng = model_of(function), np.random.default_rng(1)
+    x, direction = rng.normal(0, 0.4, SIZE), rng.normal(size=SIZE)
+    value, gradient = lj.LogDensityFunction(model).value_and_grad(x)
+    assert value == pytest.approx(function(x), rel=1e-11)
+    slope = (function(x + 1e-6 * direction) - function(x - 1e-6 * direction)) / 2e-6
+    assert gradient @ direction == pytest.approx(slope, rel=1e-6)
+    nodes = topological(vectorise([link(trace_model(model)).log_density]))
+    for op, count in most.items():
+        assert sum(node.op == op for node in nodes) <= count
+
+
+@pytest.mark.parametrize("axis", [0, None])
+def test_shares_along_another_axis_are_no_softmax(axis):
+    def function(x):
+        odds = np.exp(Y[:3, :3] * x[:3])
+        return lj.Categorical(probs=odds / odds.sum(axis=axis)).logpdf(LABELS[:3]).sum()
+
+    assert lj.LogDensityFunction(model_of(function))(np.ones(SIZE)) == -np.inf
