@@ -63,6 +63,20 @@ def numbers_stay_an_ndarray(d, b):
     return pd.DataFrame(design).rolling(2, min_periods=1).mean().to_numpy() @ b[:2]
 
 
+def filled_after_arithmetic(d, b):
+    doubled, whole, matrix = 2 * d.x.values, d.g.values.astype(float), np.eye(3)
+    doubled[0], whole[1:4] = b[0], b
+    np.fill_diagonal(matrix, b[2])
+    return np.append(doubled + whole, matrix)
+
+
+def changed_copy_of_a_series(d, b):
+    x = d.x.copy()
+    x[x > 0] = 0
+    x *= 2
+    return b[0] * (x.abs() + x.clip(lower=-0.5) + (x - x.mean()).std() + x.std())
+
+
 def standardised_frame(d, b):
     part = d[["x", "w"]]
     return ((part - part.mean()[::-1]) / part.std())[["x", "w"]] @ b[:2]
@@ -71,6 +85,7 @@ def standardised_frame(d, b):
 IDIOMS = [
     *(filled_in_a_loop, filled_through_views, updated_under_another_name, filled_on_a_branch),
     *(numbers_stay_an_ndarray, standardised_frame),
+    *(filled_after_arithmetic, changed_copy_of_a_series),
     lambda d, b: b[0] * (d.x - d.x.mean()) / d.x.std(),
     lambda d, b: b * [np.exp(d.x).var(), d.x[d.g > 0].std(), np.std(d.x)],
     lambda d, b: b * [d.x.values.std(), d.x.median(), d.g.nunique()],
@@ -146,6 +161,8 @@ def test_a_discrete_family_of_scipy(name, counts):
         (lambda d, b: d.fillna(0, inplace=True), "in place"),
         (lambda d, b: d.loc.__setitem__((40, "x"), 0), "in place"),
         (lambda d, b: d.__setitem__("z", d.x), "in place"),
+        (lambda d, b: d.x + d.w.sort_values(), "indexes.*differ"),
+        (lambda d, b: d.w.sort_values() * d.x, "indexes.*differ"),
         (lambda d, b: d["gapy"], "did you mean 'gappy'"),
         (lambda d, b: stats.rice.logpdf(1, b), r"scipy\.stats\.rice\.logpdf"),
     ],
@@ -160,6 +177,20 @@ def test_a_series_is_not_read_by_position_where_labels_may_be_meant():
     assert list(lj.evaluate(looked_up(FRAME.name.value_counts(), ["c", "b"]))[0]) == [1, 3]
     with pytest.raises(lj.ModelError, match=r"\.loc\[labels\]"):
         lj.evaluate(looked_up(FRAME.g.value_counts(), FRAME.g))
+
+
+def test_the_spread_of_what_depends_on_a_parameter_is_the_same_in_every_run():
+    @lj.model
+    def spread(x):
+        filled, b = x.copy(), lj.sample("b", lj.Flat())
+        filled[0] = b
+        lj.factor("f", (b * x).std() + filled.var() + (x - b)[1:].var())
+
+    x = FRAME.x.values
+    expected = np.std(2 * x) + np.var([2, *x[1:]]) + np.var(x[1:])
+    assert lj.LogDensityFunction(spread(FRAME.x))([2.0]) == pytest.approx(expected)
+    assert lj.log_joint(spread(FRAME.x), {"b": 2.0}) == pytest.approx(expected)
+    assert spread(FRAME.x).assess({"b": 2.0})[0] == pytest.approx(expected)
 
 
 def in_a_loop(read):

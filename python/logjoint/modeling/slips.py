@@ -127,8 +127,8 @@ def _unbounded_parameters(sites: Sequence[SiteGraph], by_themselves: bool) -> _S
                     site,
                     (
                         f": {name} must be {fault[1]}, but is linear in the latent "
-                        f"'{source.address.whole}', and so may be any number. Check the order of the "
-                        f"arguments, or use {link.get(name, 'np.exp')}"
+                        f"'{source.address.whole}', and so may be any number. Check the order "
+                        f"of the arguments, or use {link.get(name, 'np.exp')}"
                     ),
                 )
 

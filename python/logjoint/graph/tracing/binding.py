@@ -11,8 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from logjoint.errors import ModelError
+from logjoint.graph.tracing.columns import Column, column_of, differing_indexes
 from logjoint.graph.tracing.data import Data
-from logjoint.graph.tracing.frames import Column, Table, column_of
+from logjoint.graph.tracing.frames import Table
 from logjoint.graph.tracing.traced import Traced, as_traced, is_frozen, is_traced, only_numbers
 
 _WIDEST: dict[str, Any] = {"f": np.float64, "i": np.int64, "u": np.int64}
@@ -80,10 +81,7 @@ class _Binder:
         """Rows are matched by position here and by label in pandas, so the two must agree."""
         first_name, first = self.indexes.setdefault(len(index), (name, index))
         if not first.equals(index):
-            raise ModelError(
-                f"the pandas indexes of {first_name} and {name} differ, so their rows may not "
-                "match. Align them with .reindex, or pass .to_numpy() to pair rows by position"
-            )
+            raise differing_indexes(first_name, name)
 
     def bind_list(self, items: list[Any], name: str) -> Any:
         try:
@@ -120,7 +118,7 @@ class _Binder:
             if isinstance(value, Data) and is_frozen(value):
                 return value
             if isinstance(value, Column) and value.source is not None:
-                return column_of(_frozen(_widened(value)), value.source)
+                return column_of(_frozen(_widened(value)), value.source, value.is_pure)
             return as_traced(value) if is_traced(value) else _frozen(_widened(value))
         if isinstance(value, list):
             return self.bind_list(value, name)

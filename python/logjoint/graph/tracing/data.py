@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from logjoint.graph.tracing.branches import Origin, is_tracing, retrace
+from logjoint.graph.tracing.branches import Origin, is_tracing, origin_of, retrace
 from logjoint.graph.tracing.entries import Entry, entry
 from logjoint.graph.tracing.faults import TracingError, caret_for_power, changes_data, is_users
 from logjoint.graph.tracing.indexing import check_bounds, checked_key, truncation_error
@@ -44,17 +44,24 @@ class Array(np.ndarray[Any, Any]):
     def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
         if return_scalar:
             return array[()]
-        if type(array) is np.ndarray:
-            array = array.view(Data if self.is_data else Array)
-            array.origin = self.origin
-        return array
+        if type(array) is not np.ndarray:
+            return array
+        array = array.view(Data if self.is_data else Array)
+        array.origin = self.origin
+        return _fresh(array) if context else array
 
     def __reduce_ex__(self, protocol: Any) -> Any:
         return np.ndarray.view, (self.view(np.ndarray), Data if self.is_data else Array)
 
     def copy(self, order: Any = "C") -> Any:
-        copy = super().copy(order)
-        return copy if self.origin else _ready_for_assignment(copy)
+        return _fresh(super().copy(order))
+
+    def astype(self, *args: Any, **kwargs: Any) -> Any:
+        result = super().astype(*args, **kwargs)
+        return result if result is self else _fresh(result)
+
+    def fill(self, value: Any) -> None:
+        self[...] = value
 
     def __getitem__(self, key: Any) -> Any:
         if not _is_plain(key) and self.dtype.names is None:
@@ -128,7 +135,7 @@ class Data(Array):
             return result.view(Data)
         if result is NotImplemented or function not in _NEW_ARRAYS:
             return result
-        return _ready_for_assignment(result)
+        return _fresh(result)
 
     def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
         if context and context[0] in _GROWING and array.dtype.kind == "i" and array.size:
@@ -136,7 +143,7 @@ class Data(Array):
         return super().__array_wrap__(array, context, return_scalar)
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        cuts = self.dtype.kind == "i" and not self.origin and not is_traced(value)
+        cuts = self.dtype.kind == "i" and not is_traced(value)
         if cuts and np.asarray(value).dtype.kind == "f" and np.any(np.floor(value) != value):
             raise truncation_error()
         super().__setitem__(key, value)
@@ -156,10 +163,16 @@ def _without_overflow(result: Any, ufunc: np.ufunc, operands: tuple[Any, ...]) -
     return result if np.abs(real).max() < 2.0**63 else np.asarray(real)
 
 
-def _ready_for_assignment(array: Any) -> Any:
-    """A model that copies its data, or makes an array like it, means to fill it in."""
-    if is_tracing() and array.dtype.kind in "fib" and is_users(sys._getframe(2)):
-        return as_traced(array)
+def _fresh(array: Any) -> Any:
+    """A new array that the model's own code asked for, and may go on to fill with traced values."""
+    if not is_tracing() or not isinstance(array, Array) or array.dtype.kind not in "fib":
+        return array
+    caller = sys._getframe(1)
+    while caller.f_back and caller.f_globals.get("__package__") == __package__:
+        caller = caller.f_back
+    if is_users(caller) and (origin := origin_of(caller)):
+        array.origin = origin
+        return as_traced(array) if origin.must_trace else array
     return array
 
 

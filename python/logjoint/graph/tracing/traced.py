@@ -284,7 +284,11 @@ class Traced:
             return self
         if name == "flat":
             return self.ravel()
-        raise AttributeError(f"a value that depends on a parameter has no attribute {name!r}")
+        if name == "to_numpy":
+            return self.__pos__
+        raise AttributeError(
+            f"a value that depends on a parameter is an array, and has no attribute {name!r}"
+        )
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
         if (value := self.known()) is not None:

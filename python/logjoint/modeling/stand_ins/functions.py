@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from logjoint.graph.tracing import as_traced, asarray, functions, linalg
+from logjoint.graph.tracing import Traced, as_traced, asarray, functions, linalg
 from logjoint.graph.tracing.traced import UFUNCS
 
 _MATH_UFUNCS = {
@@ -57,6 +57,13 @@ def _array(object: Any, dtype: Any = None, *, copy: Any = True, ndmin: int = 0) 
     return array.reshape((1,) * (ndmin - array.ndim) + array.shape)
 
 
+def _fill_diagonal(a: Any, val: Any) -> None:
+    if isinstance(a, Traced):
+        np.fill_diagonal(a, val)  # type: ignore[arg-type]
+    else:
+        a[np.diag_indices(min(a.shape), a.ndim)] = val
+
+
 def _cholesky(a: Any, lower: bool = False) -> Any:
     return linalg.cholesky(as_traced(a), upper=not lower)
 
@@ -95,7 +102,12 @@ TRACED: dict[str, dict[str, Any]] = {
         "log": _log,
         **{name: functools.partial(_on_scalars, ufunc) for name, ufunc in _MATH_UFUNCS.items()},
     },
-    "numpy": {"array": _array, "asarray": _array, "isscalar": lambda x: np.ndim(x) == 0},
+    "numpy": {
+        "array": _array,
+        "asarray": _array,
+        "fill_diagonal": _fill_diagonal,
+        "isscalar": lambda x: np.ndim(x) == 0,
+    },
     "scipy.signal": {"lfilter": _linear_filter},
     "scipy.spatial.distance": {"cdist": _distances},
     "scipy.special": {

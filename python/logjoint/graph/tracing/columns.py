@@ -1,0 +1,224 @@
+"""A bound Series: an array by position, which still has pandas' own methods."""
+
+import sys
+from collections.abc import Callable
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from logjoint.errors import ModelError
+from logjoint.graph.tracing.data import Data
+from logjoint.graph.tracing.faults import BadIndexError, is_users
+from logjoint.graph.tracing.traced import is_frozen, is_traced
+
+_INDEXERS = ("loc", "iloc", "at", "iat")
+_MUTATORS = ("insert", "pop", "update")
+
+
+def changes_frame() -> ModelError:
+    return ModelError(
+        "the model changes its data in place. Keep the new values in a variable of their own, or "
+        "use frame = frame.assign(name=values)"
+    )
+
+
+class _Indexer:
+    def __init__(self, indexer: Any) -> None:
+        self._indexer = indexer
+
+    def __getitem__(self, key: Any) -> Any:
+        return self._indexer[key]
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        raise changes_frame()
+
+
+def member_of(owner: Any, name: str) -> Any:
+    """An attribute of a pandas object, through which that object cannot be changed."""
+    if name in _MUTATORS:
+        raise changes_frame()
+    member = getattr(owner, name)
+    if name in _INDEXERS:
+        return _Indexer(member)
+    if not hasattr(member, "__self__"):
+        return member
+
+    def method(*args: Any, **kwargs: Any) -> Any:
+        if kwargs.get("inplace"):
+            raise changes_frame()
+        return member(*args, **kwargs)
+
+    return method
+
+
+def _statistic(name: str, **defaults: Any) -> Any:
+    """A method for which pandas and NumPy differ. NumPy's function passes all its options."""
+
+    def method(self: "Column", *args: Any, **kwargs: Any) -> Any:
+        if not self.is_pure:
+            return getattr(self.values, name)(*args, **kwargs)
+        has_gaps = self.dtype.kind == "f" and np.isnan(self.values).any()
+        function = getattr(np, f"nan{name}" if has_gaps else name)
+        self.statistics[name] = function(self.values, *args, **defaults | kwargs)
+        return self.statistics[name]
+
+    return method
+
+
+def differing_indexes(first: str, second: str) -> ModelError:
+    return ModelError(
+        f"the pandas indexes of {first} and {second} differ, so their rows may not match. Align "
+        "them with .reindex, or pass .to_numpy() to pair rows by position"
+    )
+
+
+class Column(Data):
+    """A bound Series, some rows of one, or the result of arithmetic on one."""
+
+    __pandas_priority__ = 3_500  # Above a Series', so that the two indexes get compared.
+    source: Callable[[], Any] | None = None  # Makes the Series; a reshaped view has none.
+    # Whether it surely depends on no parameter. Only then are its statistics those of pandas:
+    # otherwise it is a traced array in a compiled model, and every run must agree with that one.
+    is_pure = False
+
+    @cached_property
+    def series(self) -> Any:
+        return None if self.source is None else self.source()
+
+    @cached_property
+    def rows(self) -> Any:
+        """The pandas index."""
+        return self.series.index
+
+    @cached_property
+    def statistics(self) -> dict[str, Any]:
+        """The latest of each, by which `x - x.mean()` is known to be pure."""
+        return {}
+
+    def _is_known(self, operand: Any) -> bool:
+        if isinstance(operand, Column):
+            return operand.is_pure
+        is_own = any(operand is each for each in self.statistics.values())
+        return is_own or type(operand) in (int, float, bool, str)
+
+    def check_rows(self, other: Any) -> None:
+        is_like = self.source and hasattr(type(other), "iloc") and other.shape == self.shape
+        if is_like and not other.index.equals(self.rows):
+            raise differing_indexes("a Series", "the one it is combined with")
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Any:
+        is_pure = all(map(self._is_known, args))
+        for other in args:
+            self.check_rows(other)
+        outputs = kwargs.get("out", ())
+        if outputs:
+            kwargs["out"] = tuple(map(_as_data, outputs))
+        if "where" in kwargs:
+            kwargs["where"] = _as_data(kwargs["where"])
+        result = getattr(ufunc, method)(*map(_as_data, args), **kwargs)
+        if outputs and isinstance(outputs[0], Column) and isinstance(result, np.ndarray):
+            outputs[0].changed(is_pure)
+            return outputs[0]
+        return like_column(self, result, is_pure)
+
+    def changed(self, is_pure: bool) -> None:
+        self.is_pure &= is_pure
+        if self.source is not None:
+            self.source = partial(_series_of, self.values, self.rows)
+            vars(self).pop("series", None)
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        super().__setitem__(key, value)
+        self.changed(self._is_known(value))
+
+    def copy(self, order: Any = "C") -> Any:
+        copy = super().copy(order)
+        has_source = self.source is not None and isinstance(copy, Column)
+        return column_of(copy, self.source, self.is_pure) if has_source else copy
+
+    def clip(self, *args: Any, lower: Any = None, upper: Any = None, **kwargs: Any) -> Any:
+        has_names = lower is not None or upper is not None
+        return super().clip(*((lower, upper) if has_names else args), **kwargs)
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        if self.source is None:
+            return super().__reduce_ex__(protocol)
+        return column_of, (self.values, self.series.copy, self.is_pure)
+
+    def __getitem__(self, key: Any) -> Any:
+        if self.source is not None and isinstance(key, str | np.ndarray):
+            if np.asarray(key).dtype.kind in "OUT" and not is_traced(key):
+                return self.series.loc[key]
+            self._check_labels(key)
+        item = super().__getitem__(key)
+        if self.source is None or not isinstance(item, Data) or item.ndim != 1:
+            return item
+        return column_of(item, lambda: self.series.iloc[np.arange(len(self))[key]], self.is_pure)
+
+    def _check_labels(self, key: Any) -> None:
+        """Codes from the data may be meant as labels, as in `sizes[group]` after value_counts."""
+        if isinstance(key, Data) and key.dtype.kind == "i" and key.size and is_frozen(key):
+            index, codes = self.series.index, np.asarray(key).ravel()
+            rows = index.get_indexer(codes) if index.is_unique else codes
+            if rows.min() >= 0 and (rows != codes).any():
+                raise BadIndexError(
+                    "these integers may be labels of the Series or positions in it, and the two "
+                    "differ. Write series.loc[labels] or series.values[positions]"
+                )
+
+    def __getattr__(self, name: str) -> Any:
+        # Libraries probe for attributes to tell a Series from an array.
+        if self.source is None or name.startswith("_") or not is_users(sys._getframe(1)):
+            raise AttributeError(f"an array has no attribute {name!r}")
+        return member_of(self.series, name)
+
+    def astype(self, dtype: Any, *args: Any, **kwargs: Any) -> Any:
+        try:
+            np.dtype(dtype)
+        except TypeError:  # One of pandas' own, such as "category".
+            if self.source is not None:
+                return self.series.astype(dtype)
+        return like_column(self, super().astype(dtype, *args, **kwargs), self.is_pure)
+
+    mean = _statistic("mean")
+    std = _statistic("std", ddof=1)
+    var = _statistic("var", ddof=1)
+
+
+def _reflected(name: str) -> Any:
+    """With a Series on the left, NumPy would hand the operation back to pandas unchecked."""
+
+    def operator(self: Column, other: Any) -> Any:
+        self.check_rows(other)
+        return getattr(Data, name)(self, other)
+
+    return operator
+
+
+for _name in ("add", "sub", "mul", "truediv", "floordiv", "pow", "and", "or"):
+    setattr(Column, f"__r{_name}__", _reflected(f"__r{_name}__"))
+
+
+def column_of(values: NDArray[Any], source: Any, is_pure: bool = True) -> Column:
+    """These values, as the Series that `source` makes when it is first needed."""
+    column = values.view(Column)
+    column.source, column.is_pure = source, is_pure
+    return column
+
+
+def _as_data(operand: Any) -> Any:
+    return operand.view(Data) if isinstance(operand, Column) else operand
+
+
+def _series_of(values: Any, index: Any) -> Any:
+    return sys.modules["pandas"].Series(np.array(values), index)
+
+
+def like_column(column: Any, array: Any, is_pure: bool = True) -> Any:
+    """An array computed from a column, with that column's pandas index if it has the same rows."""
+    has_index = isinstance(column, Column) and column.source is not None
+    if not has_index or not isinstance(array, Data) or array.shape != column.shape:
+        return array
+    return column_of(array, lambda: _series_of(array, column.rows), is_pure)
