@@ -1,8 +1,8 @@
-"""Particle filters and trace operations, beside hand-vectorised NumPy and jitted JAX.
+"""Particle filters and trace operations, beside hand-vectorised NumPy, jitted JAX and GenJAX.
 
-The model is a random walk with noisy readings. Every filter resamples systematically at each step
-and ends with each particle's whole path. The move is a drift on the latest step.
-JAX is timed if it is installed, or in the Python that `--jax PYTHON` names.
+The models are described in particle_peers.py. Every filter resamples systematically at each step
+and ends with each particle's whole path. The move is a drift on the latest position.
+JAX and GenJAX are timed if they are installed, or in the Pythons that `--jax` and `--genjax` name.
 """
 
 import argparse
@@ -10,28 +10,41 @@ import json
 import subprocess
 import sys
 import tracemalloc
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 import logjoint as lj
-from bench.particle_peers import DRIFT, SIZES, numpy_filter, readings_for
+from bench.particle_peers import CASES, DRIFT, SIZES, numpy_filter, readings_for
 from bench.timing import best_seconds, duration, print_table
 
 
 @lj.model
 def walk(readings):
     def step(previous, reading):
-        heading = lj.sample("heading", lj.Normal(previous, 1))
-        lj.sample("reading", lj.Normal(heading, 1), obs=reading)
-        return heading, heading
+        position = lj.sample("position", lj.Normal(previous, 1))
+        lj.sample("reading", lj.Normal(position, 1), obs=reading)
+        return position, position
 
     return lj.scan(step, 0.0, readings, name="chain")[1]
 
 
 @lj.model
+def manoeuvres(readings):
+    def step(before, reading):
+        swerving = lj.sample("swerving", lj.Bernoulli(probs=np.where(before[0], 0.9, 0.2)))
+        speed = lj.sample("speed", lj.Normal(0.5 * before[1], np.where(swerving, 1.0, 0.2)))
+        position = lj.sample("position", lj.Normal(before[2] + speed, 0.5))
+        lj.sample("reading", lj.StudentT(4, position, 1), obs=reading)
+        return (swerving, speed, position), position
+
+    return lj.scan(step, (0, 0.0, 0.0), readings, name="chain")[1]
+
+
+@lj.model
 def drift(trace, s):
-    lj.sample(("chain", s, "heading"), lj.Normal(trace["chain", s, "heading"], DRIFT))
+    lj.sample(("chain", s, "position"), lj.Normal(trace["chain", s, "position"], DRIFT))
 
 
 def move(rng, trace, t):
@@ -40,36 +53,44 @@ def move(rng, trace, t):
 
 def logjoint_filter(rng, model, particles, moves):
     result = lj.smc(model, "chain", particles, rng, move if moves else None, progress=False)
-    return result.log_evidence, result.trace["chain", "heading"]
+    return result.log_evidence, result.trace.choices
 
 
-def jax_seconds(python):
-    command = [python, "-m", "bench.particle_peers"]
+def timed_elsewhere(python, peer, name):
+    """The evidence and the seconds of each case; nothing if the peer is not installed there."""
+    command = [python, "-m", "bench.particle_peers", peer, name]
     done = subprocess.run(
-        command, cwd=Path(__file__).parent.parent, capture_output=True, check=False
+        command, cwd=Path(__file__).parent.parent, capture_output=True, text=True, check=False
     )
-    return json.loads(done.stdout) if done.returncode == 0 else {}
+    if done.returncode and "ModuleNotFoundError" not in done.stderr:
+        raise RuntimeError(done.stderr)
+    return json.loads(done.stdout or "{}")
 
 
-def filters(rng, python):
-    rows, jax = [], jax_seconds(python)
+def filters(rng, name, pythons):
+    rows, elsewhere = [], [timed_elsewhere(python, peer, name) for peer, python in pythons.items()]
     for particles, steps in SIZES:
         readings = readings_for(steps)
-        model = walk(readings)
+        model = {"walk": walk, "manoeuvres": manoeuvres}[name](readings)
         for moves in (False, True):
-            ours = lambda: logjoint_filter(rng, model, particles, moves)  # noqa: B023, E731
-            theirs = lambda: numpy_filter(rng, readings, particles, moves)  # noqa: B023, E731
-            assert abs(ours()[0] - theirs()[0]) < 100 / particles**0.5
-            seconds = [
-                best_seconds(ours, 0.3),
-                best_seconds(theirs, 0.3),
-                jax.get(f"{particles} {moves}"),
-            ]
-            each = [None if s is None else 1e9 * s / (particles * steps) for s in seconds]
-            name = "resample-move" if moves else "bootstrap"
-            rows.append([name, particles, *each, min(filter(None, each[1:])) / each[0]])
-    header = ["filter", "particles", "logjoint", "NumPy", "JAX", "fastest peer / logjoint"]
-    print_table("Nanoseconds a particle and step", header, rows)
+            ours = partial(logjoint_filter, rng, model, particles, moves)
+            theirs = partial(numpy_filter, rng, CASES[name], readings, particles, moves)
+            results = [(run()[0], best_seconds(run, 0.3)) for run in (ours, theirs)]
+            results += [peer.get(f"{particles} {moves}") for peer in elsewhere]
+            assert np.ptp([result[0] for result in results if result]) < 150 / particles**0.5
+            each = [result and 1e9 * result[1] / (particles * steps) for result in results]
+            kind = "resample-move" if moves else "bootstrap"
+            rows.append([kind, particles, *each, min(filter(None, each[1:])) / each[0]])
+    header = [
+        "filter",
+        "particles",
+        "logjoint",
+        "NumPy",
+        "JAX",
+        "GenJAX",
+        "fastest peer / logjoint",
+    ]
+    print_table(f"Nanoseconds a particle and step: {name}", header, rows)
 
 
 def scaling(rng):
@@ -100,7 +121,7 @@ def scaling(rng):
 
 
 def operations(rng):
-    model, address, rows = walk(readings_for(100)), ("chain", 50, "heading"), []
+    model, address, rows = walk(readings_for(100)), ("chain", 50, "position"), []
     traces = [model.simulate(rng, particles) for particles in (None, 1000)]
     for name, operation in {
         "simulate": lambda trace, _: model.simulate(rng, trace.particles),
@@ -120,10 +141,12 @@ def operations(rng):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--jax", default=sys.executable, metavar="PYTHON")
-    parser.add_argument("--only", choices=["filters", "scaling", "operations"])
+    parser.add_argument("--genjax", default=sys.executable, metavar="PYTHON")
+    parser.add_argument("--only", choices=[*CASES, "scaling", "operations"])
     options, generator = parser.parse_args(), np.random.default_rng(0)
-    if options.only in (None, "filters"):
-        filters(generator, options.jax)
+    for case in CASES:
+        if options.only in (None, case):
+            filters(generator, case, {"jax": options.jax, "genjax": options.genjax})
     if options.only in (None, "scaling"):
         scaling(generator)
     if options.only in (None, "operations"):

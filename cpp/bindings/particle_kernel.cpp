@@ -1,11 +1,10 @@
-// A compiled function of a tile of particles, as Python calls it for all of them.
-#include <bit>
-#include <optional>
+#include "bindings/particle_kernel.hpp"
 
-#include "bindings/particle_arrays.hpp"
+#include <bit>
+
 #include "bindings/program.hpp"
 #include "bindings/python_calls.hpp"
-#include "particles/tiled_function.hpp"
+#include "particles/choose.hpp"
 
 namespace logjoint {
 namespace {
@@ -23,100 +22,136 @@ std::vector<NoiseFillers::Fill> fillers_named(const std::vector<std::string>& na
   return fillers;
 }
 
-class ParticleKernel {
- public:
-  // `shapes` are those of the outputs for one particle. Each getter takes an input from a call.
-  ParticleKernel(py::object function, std::int64_t tile, std::vector<py::object> getters,
-                 const std::vector<bool>& varies, const std::vector<std::string>& noises,
-                 std::vector<std::vector<py::ssize_t>> shapes, bool calls_python)
-      : owner_(std::move(function)),
-        tiled_(function_of(owner_), tile, varies, fillers_named(noises)),
-        getters_(std::move(getters)),
-        shapes_(std::move(shapes)),
-        noise_count_(noises.size()),
-        calls_python_(calls_python) {
-    if (getters_.size() != varies.size() ||
-        shapes_.size() != function_of(owner_).fast().output_sizes().size()) {
-      throw py::value_error("expected a getter for each input and a shape for each output");
-    }
-    for (auto& shape : shapes_) shape.insert(shape.begin(), 0);
+py::object fetched(const ParticleSource& source, py::handle call, std::span<const py::tuple> rows) {
+  if (source.cell && source.cell->first < rows.size()) {
+    return rows[source.cell->first][source.cell->second];
   }
+  PyObject* got =
+      unless_python_exits([&] { return PyObject_CallOneArg(source.get.ptr(), call.ptr()); });
+  if (got == nullptr) throw py::error_already_set();
+  return py::reinterpret_steal<py::object>(got);
+}
 
-  py::list run(py::handle call, std::int64_t particles, py::handle rng) const {
-    if (particles < tiled_.tile()) throw py::value_error("expected at least a tile of particles");
-    std::vector<double*> arrays;
-    arrays.reserve(getters_.size() + noise_count_ + shapes_.size());
-    const auto add = [&](const double* data, std::int64_t size) {
-      if (const auto expected = tiled_.size_of_array(arrays.size(), particles); size != expected) {
-        throw py::value_error("expected an array of size " + std::to_string(expected) + ", got " +
-                              std::to_string(size));
-      }
-      arrays.push_back(const_cast<double*>(data));
-    };
-    std::vector<Input> inputs(getters_.size());
-    for (std::size_t k = 0; k < inputs.size(); ++k) {
-      const std::span<const double> values = inputs[k].fetch(getters_[k], call);
-      add(values.data(), std::ssize(values));
+// A Python number needs no array to be made for it.
+struct HeldInput {
+  py::object array;
+  double number = 0;
+
+  std::span<const double> hold(const py::object& given) {
+    if (PyLong_Check(given.ptr()) || PyFloat_Check(given.ptr())) {
+      number = given.cast<double>();
+      return {&number, 1};
     }
-    arrays.resize(arrays.size() + noise_count_);
-    py::list results(shapes_.size());
-    std::vector<py::ssize_t> shape;
-    for (std::size_t k = 0; k < shapes_.size(); ++k) {
-      shape = shapes_[k];
-      shape[0] = particles;
-      const auto result = new_rows<double>(shape);
-      add(result.data(), result.size());
-      results[k] = result;
-    }
-    // The key is a uniform draw, whose bits are used.
-    const double key = noise_count_ == 0 ? 0.0 : rng.attr(random_)().cast<double>();
-    std::optional<RandomContext> context;
-    if (calls_python_ && !rng.is_none()) context.emplace(py::reinterpret_borrow<py::object>(rng));
-    bool has_run = false;
-    {
-      const WithoutGil released;
-      has_run = tiled_.run(arrays, particles, std::bit_cast<std::uint64_t>(key),
-                           context ? &*context : nullptr);
-    }
-    if (!has_run) raise_failure();
-    return results;
+    const auto rows = as_rows<double>(given);
+    array = rows;
+    return {rows.data(), static_cast<std::size_t>(rows.size())};
   }
-
- private:
-  // A Python number needs no array to be made for it.
-  struct Input {
-    py::object held;
-    double number = 0;
-
-    std::span<const double> fetch(py::handle getter, py::handle call) {
-      held = py::reinterpret_steal<py::object>(
-          unless_python_exits([&] { return PyObject_CallOneArg(getter.ptr(), call.ptr()); }));
-      if (!held) throw py::error_already_set();
-      if (PyLong_Check(held.ptr()) || PyFloat_Check(held.ptr())) {
-        number = held.cast<double>();
-        return {&number, 1};
-      }
-      const auto array = as_rows<double>(held);
-      held = array;
-      return {array.data(), static_cast<std::size_t>(array.size())};
-    }
-  };
-
-  py::object owner_;
-  TiledFunction tiled_;
-  std::vector<py::object> getters_;
-  std::vector<std::vector<py::ssize_t>> shapes_;
-  std::size_t noise_count_;
-  bool calls_python_;
-  py::object random_ = py::reinterpret_steal<py::object>(PyUnicode_InternFromString("random"));
 };
 
+ParticleSource read_source(const py::object& get) {
+  if (!py::isinstance<py::tuple>(get)) return {get, std::nullopt};
+  return {get, get.cast<std::pair<std::size_t, std::size_t>>()};
+}
+
+// From a `logjoint.traces.particles.kernel.Outline`.
+ParticleKernel make_particle_kernel(py::object function, std::int64_t tile, std::int64_t particles,
+                                    py::handle given) {
+  KernelOutline outline{{},
+                        given.attr("varies").cast<std::vector<bool>>(),
+                        given.attr("noises").cast<std::vector<std::string>>(),
+                        given.attr("shapes").cast<decltype(KernelOutline::shapes)>(),
+                        {},
+                        given.attr("flags").cast<std::vector<std::size_t>>(),
+                        given.attr("report"),
+                        given.attr("draws_in_python").cast<bool>()};
+  for (const auto& get : given.attr("inputs").cast<std::vector<py::object>>()) {
+    outline.inputs.push_back(read_source(get));
+  }
+  for (const auto& [at, get] :
+       given.attr("passed").cast<std::vector<std::pair<std::size_t, py::object>>>()) {
+    outline.passed.emplace_back(at, read_source(get));
+  }
+  return {std::move(function), tile, particles, std::move(outline)};
+}
+
 const Binding kParticleKernelBinding([](py::module_& module) {
-  py::class_<ParticleKernel>(module, "ParticleKernel")
-      .def(py::init<py::object, std::int64_t, std::vector<py::object>, std::vector<bool>,
-                    std::vector<std::string>, std::vector<std::vector<py::ssize_t>>, bool>())
-      .def("run", &ParticleKernel::run);
+  py::class_<ParticleKernel>(module, "ParticleKernel", py::module_local())
+      .def(py::init(&make_particle_kernel))
+      .def("run", [](const ParticleKernel& self, py::handle call, py::handle rng) {
+        NoiseState noise = self.has_noise() ? self.noise_from(rng) : NoiseState{};
+        return self.run(call, rng, noise);
+      });
 });
 
 }  // namespace
+
+ParticleKernel::ParticleKernel(py::object function, std::int64_t tile, std::int64_t particles,
+                               KernelOutline outline)
+    : owner_(std::move(function)),
+      outline_(std::move(outline)),
+      tiled_(function_of(owner_), tile, outline_.varies, fillers_named(outline_.noises)),
+      particles_(particles) {
+  if (particles < tile || outline_.inputs.size() != outline_.varies.size() ||
+      outline_.shapes.size() != function_of(owner_).fast().output_sizes().size()) {
+    throw py::value_error("expected a tile of particles or more, and an outline of the function");
+  }
+  for (auto& shape : outline_.shapes) shape.insert(shape.begin(), particles);
+}
+
+NoiseState ParticleKernel::noise_from(py::handle rng) const {
+  PyObject* drawn =
+      unless_python_exits([&] { return PyObject_CallMethodNoArgs(rng.ptr(), random_.ptr()); });
+  if (drawn == nullptr) throw py::error_already_set();
+  const auto key = py::reinterpret_steal<py::object>(drawn).cast<double>();
+  return noise_fillers().seeded(std::bit_cast<std::uint64_t>(key));
+}
+
+py::list ParticleKernel::run(py::handle call, py::handle rng, NoiseState& noise,
+                             std::span<const py::tuple> rows) const {
+  std::vector<double*> arrays;
+  arrays.reserve(outline_.inputs.size() + outline_.noises.size() + outline_.shapes.size());
+  const auto add = [&](const double* data, std::int64_t size) {
+    if (const auto expected = tiled_.size_of_array(arrays.size(), particles_); size != expected) {
+      throw py::value_error("expected an array of size " + std::to_string(expected) + ", got " +
+                            std::to_string(size));
+    }
+    arrays.push_back(const_cast<double*>(data));
+  };
+  std::vector<HeldInput> inputs(outline_.inputs.size());
+  for (std::size_t k = 0; k < inputs.size(); ++k) {
+    const auto values = inputs[k].hold(fetched(outline_.inputs[k], call, rows));
+    add(values.data(), std::ssize(values));
+  }
+  arrays.resize(arrays.size() + outline_.noises.size());
+  py::list results;
+  for (const auto& shape : outline_.shapes) {
+    const auto result = new_rows<double>(shape);
+    add(result.data(), result.size());
+    results.append(result);
+  }
+  std::optional<RandomContext> context;
+  if (outline_.draws_in_python && !rng.is_none()) {
+    context.emplace(py::reinterpret_borrow<py::object>(rng));
+  }
+  bool has_run = true;
+  if (!outline_.shapes.empty()) {
+    const WithoutGil released;
+    has_run = tiled_.run(arrays, particles_, noise, context ? &*context : nullptr);
+  }
+  if (!has_run) raise_failure();
+  for (const auto& [at, source] : outline_.passed) {
+    results.insert(at, py::array_t<double, py::array::forcecast>(fetched(source, call, rows)));
+  }
+  for (const std::size_t at : outline_.flags) {
+    const auto flags = as_rows<double>(results[at]);
+    if (choosing().is_all_zero(flags.data(), static_cast<std::size_t>(flags.size()))) {
+      results[at] = py::none();
+    }
+  }
+  if (!outline_.report.is_none() && !results[outline_.flags.at(0)].is_none()) {
+    outline_.report(call, results);
+  }
+  return results;
+}
+
 }  // namespace logjoint

@@ -1,5 +1,6 @@
 #include "particles/noise.hpp"
 
+#include <algorithm>
 #include <numbers>
 
 #include "math/exp_log.hpp"
@@ -32,9 +33,14 @@ Bits rotated(Bits x, int by) { return (x << by) | (x >> (64 - by)); }
 // Fills an array with random bits. Each stream has every eighth place.
 void fill_with_bits(NoiseState& state, double* out, std::size_t count) {
   for (std::size_t first = 0; first < kStreams; first += kWidth) {
-    std::array<Bits, 4> s{};
-    for (std::size_t k = 0; k < 4; ++k) std::memcpy(&s[k], &state.words[k][first], sizeof(Bits));
-    auto [a, b, c, d] = s;
+    const auto word = [&](std::size_t k) { return state.words[k].data() + first; };
+    const auto load = [&](std::size_t k) {
+      Bits bits;
+      std::memcpy(&bits, word(k), sizeof bits);
+      return bits;
+    };
+    const auto save = [&](std::size_t k, Bits bits) { std::memcpy(word(k), &bits, sizeof bits); };
+    Bits a = load(0), b = load(1), c = load(2), d = load(3);  // NOLINT(*-isolate-declaration)
     for (std::size_t i = 0; i < count; i += kStreams) {
       Lanes(rotated(a + d, 23) + a).store(out + i + first);
       const Bits shifted = b << 17;
@@ -45,8 +51,10 @@ void fill_with_bits(NoiseState& state, double* out, std::size_t count) {
       c ^= shifted;
       d = rotated(d, 45);
     }
-    s = {a, b, c, d};
-    for (std::size_t k = 0; k < 4; ++k) std::memcpy(&state.words[k][first], &s[k], sizeof(Bits));
+    save(0, a);
+    save(1, b);
+    save(2, c);
+    save(3, d);
   }
 }
 
@@ -55,9 +63,11 @@ Lanes fraction(Lanes random) {
   return bits_or(Lanes(random.bits() >> 12), Lanes(1.0)) - Lanes(1 - 0x1p-53);
 }
 
-Lanes minus_log(Lanes fraction) {
-  const auto [mantissa, exponent] = split_around_one(fraction, Lanes(0x1p52 + 1023));
-  return fma(exponent, Lanes(-kLog2), -detail::log1p_near_zero(mantissa - Lanes(1.0)));
+// Estrin's scheme, whose chain of dependent products is half as long as Horner's.
+Lanes series(Lanes x, const std::array<double, 8>& terms) {
+  const auto pair = [&](std::size_t k) { return fma(x, Lanes(terms[k + 1]), Lanes(terms[k])); };
+  const Lanes square = x * x;
+  return fma(fma(pair(6), square, pair(4)), square * square, fma(pair(2), square, pair(0)));
 }
 
 [[gnu::flatten]] void uniform(NoiseState& state, double* out, std::size_t count) {
@@ -65,10 +75,22 @@ Lanes minus_log(Lanes fraction) {
   for (std::size_t i = 0; i < count; i += kWidth) fraction(Lanes::load(out + i)).store(out + i);
 }
 
+// In two short loops, whose turns the processor can overlap, rather than one long one.
 [[gnu::flatten]] void exponential(NoiseState& state, double* out, std::size_t count) {
+  constexpr std::size_t kPiece = 256;
+  std::array<double, kPiece> exponents;  // NOLINT(*-member-init)
   fill_with_bits(state, out, count);
-  for (std::size_t i = 0; i < count; i += kWidth) {
-    minus_log(fraction(Lanes::load(out + i))).store(out + i);
+  for (std::size_t first = 0; first < count; first += kPiece, out += kPiece) {
+    const std::size_t length = std::min(kPiece, count - first);
+    for (std::size_t i = 0; i < length; i += kWidth) {
+      const auto parts = split_around_one(fraction(Lanes::load(out + i)), Lanes(0x1p52 + 1023));
+      (parts.mantissa - Lanes(1.0)).store(out + i);
+      parts.exponent.store(exponents.data() + i);
+    }
+    for (std::size_t i = 0; i < length; i += kWidth) {
+      const Lanes rest = detail::log1p_near_zero(Lanes::load(out + i));
+      fma(Lanes::load(exponents.data() + i), Lanes(-kLog2), -rest).store(out + i);
+    }
   }
 }
 
@@ -92,8 +114,8 @@ constexpr std::array<double, 8> taylor(int first) {
     const Lanes random = Lanes::load(angles + i);
     // An angle from the middle of the first quadrant, and two spare bits to choose the quadrant.
     const Lanes angle = (fraction(random) - Lanes(0.5)) * Lanes(std::numbers::pi / 2);
-    const Lanes cosine = polynomial(angle * angle, kCosine);
-    const Lanes sine = angle * polynomial(angle * angle, kSine);
+    const Lanes cosine = series(angle * angle, kCosine);
+    const Lanes sine = angle * series(angle * angle, kSine);
     bits_xor(radius * (cosine - sine), Lanes(random.bits() << 63)).store(out + i);
     bits_xor(radius * (cosine + sine), Lanes(random.bits() >> 1 << 63)).store(angles + i);
   }

@@ -2,7 +2,7 @@
 
 #include <stdexcept>
 
-#include "executor/aligned.hpp"
+#include "particles/scratch.hpp"
 
 namespace logjoint {
 
@@ -41,17 +41,16 @@ std::int64_t TiledFunction::size_of_array(std::size_t number, std::int64_t parti
   return size;
 }
 
-bool TiledFunction::run(std::span<double* const> arrays, std::int64_t particles, std::uint64_t key,
+bool TiledFunction::run(std::span<double* const> arrays, std::int64_t particles, NoiseState& state,
                         Context* context) const {
-  const AlignedDoubles noise = allocate_aligned(noise_starts_.back());
-  NoiseState state = noise_fillers().seeded(key);
+  Scratch noise(static_cast<std::size_t>(noise_starts_.back()));
   std::vector<double*> here(arrays.size());
   for (std::int64_t next = 0; next < particles; next += tile_) {
     // The last tile may overlap the one before, whose results it then replaces.
     const std::int64_t first = std::min(next, particles - tile_);
     for (std::size_t k = 0; k < arrays.size(); ++k) {
       if (const std::size_t kind = k - input_count_; k >= input_count_ && kind < noises_.size()) {
-        here[k] = noise.get() + noise_starts_[kind];
+        here[k] = noise.data() + noise_starts_[kind];
         noises_[kind](state, here[k], static_cast<std::size_t>(sizes_[k]));
       } else {
         here[k] = arrays[k] + first * strides_[k];

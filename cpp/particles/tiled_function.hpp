@@ -15,13 +15,11 @@ class TiledFunction {
   TiledFunction(const Function& function, std::int64_t tile, const std::vector<bool>& varies,
                 std::vector<NoiseFillers::Fill> noises);
 
-  std::int64_t tile() const { return tile_; }
-  std::size_t input_count() const { return input_count_; }
   // The arrays are numbered as the function's, noise included.
   std::int64_t size_of_array(std::size_t number, std::int64_t particles) const;
 
   // For at least a tile of particles. The places of the noise in `arrays` are not read.
-  bool run(std::span<double* const> arrays, std::int64_t particles, std::uint64_t key,
+  bool run(std::span<double* const> arrays, std::int64_t particles, NoiseState& state,
            Context* context) const;
 
  private:

@@ -2,14 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from math import inf, log
+from math import log
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from logjoint import _core
-from logjoint.errors import ModelError
 from logjoint.inference.generated.assembly import where_run
 from logjoint.inference.progress import FilterProgress
 from logjoint.modeling.models import Model, as_model
@@ -82,7 +81,7 @@ def smc(
     `move(rng, trace, t)` runs after each step's resampling, on a trace of steps 0 to t, and returns
     a trace. It must leave that trace's posterior unchanged, as `mh` does.
     """
-    from logjoint.traces.particles.filtering import Filter
+    from logjoint.traces.particles.filtering import Filter, degenerate
 
     rng, count = np.random.default_rng(rng), particle_count(particles)
     steps = Filter(as_model(model), along, count)
@@ -91,14 +90,8 @@ def smc(
     bar = FilterProgress(progress, steps.length)
     try:
         for t in range(steps.length):
-            row, log_weights = steps.extend(rng, trace)
-            ancestors, log_mean, sizes[t] = _core.resample(
-                log_weights if t else log_weights + pending, rng.random()
-            )
-            if ancestors is None:
-                raise _degenerate(f"at step {t} of '{steps.track.prefix}'", log_mean)
+            trace, log_mean, sizes[t] = steps.advance(rng, trace, t, None if t else pending)
             log_evidence += log_mean
-            trace = steps.resample(trace, row, ancestors)
             if move is not None:
                 trace = steps.checked(move(rng, trace, t), t)
             bar.update(0, t + 1, 0)
@@ -108,14 +101,5 @@ def smc(
     log_weights = log_weights if steps.length else log_weights + pending
     ancestors, log_mean, _ = _core.resample(log_weights, 0.0)
     if ancestors is None:
-        raise _degenerate(f"after the last step of '{steps.track.prefix}'", log_mean)
+        raise degenerate(f"after the last step of '{steps.track.prefix}'", log_mean)
     return SMCResult(trace, log_weights - log_mean - log(count), log_evidence + log_mean, sizes)
-
-
-def _degenerate(when: str, log_mean: float) -> ModelError:
-    if log_mean == -inf:
-        return ModelError(
-            f"every particle has zero weight {when}. Use more particles, or an observation "
-            "distribution that gives the data there some probability"
-        )
-    return ModelError(f"a particle has infinite weight {when}")

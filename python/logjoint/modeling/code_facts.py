@@ -1,7 +1,8 @@
 """What a function's bytecode shows about the names that it uses."""
 
 import dis
-from functools import lru_cache
+from collections.abc import Callable
+from functools import lru_cache, partial
 from types import CellType, CodeType, FrameType, FunctionType
 from typing import Any, NamedTuple
 
@@ -85,14 +86,19 @@ def _is_set(cell: CellType) -> bool:
     return True
 
 
-def outside_values(function: FunctionType) -> list[Any]:
-    """What a function's own code reads from its defaults, its closure and its globals."""
+def outside_readers(function: FunctionType) -> list[Callable[[], Any]]:
+    """A getter for all that a function's own code reads from its defaults, closure and globals."""
+    cells, names = read_cells(function).values(), facts_of(function.__code__).globals
     return [
-        function.__defaults__,
-        function.__kwdefaults__,
-        *[cell.cell_contents for cell in read_cells(function).values()],
-        *map(function.__globals__.get, facts_of(function.__code__).globals),
+        *[partial(getattr, function, name) for name in ("__defaults__", "__kwdefaults__")],
+        *[partial(getattr, cell, "cell_contents") for cell in cells],
+        *[partial(function.__globals__.get, name) for name in names],
     ]
+
+
+def outside_values(function: FunctionType) -> list[Any]:
+    """What those give now."""
+    return [read() for read in outside_readers(function)]
 
 
 def reads_argument(function: Any, name: str) -> bool:

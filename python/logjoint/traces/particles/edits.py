@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from logjoint.graph import build as g
-from logjoint.graph.node import Node
+from logjoint.graph.node import Node, dependents, topological
 from logjoint.modeling.definitions import Place, define_sites
 from logjoint.modeling.site import Role
 from logjoint.modeling.site_graph import SiteGraph, total
@@ -160,9 +160,24 @@ class Edit:
 
     def log_weight(self) -> Node:
         """The new density, but for what was drawn, less the old."""
-        new = [self.new.terms(s, negate(self.fresh.get(s, NO))) for s in self.new.sites]
-        new += [x for site, flag in self.fresh.items() for x in self.new.totals(site, flag)]
-        return total(new) if self.old is None else total(new) - self.old.score()
+        if self.old is None or self.old.sites is not self.new.sites:
+            sites, old = self.new.sites, [] if self.old is None else [self.old.score()]
+        else:
+            sites = self._affected(self.old)
+            old = [self.old.terms(site) for site in sites]
+        new = total([self.new.terms(s, negate(self.fresh.get(s, NO))) for s in sites])
+        return new - total(old) if old else new
+
+    def _affected(self, old: World) -> list[SiteGraph]:
+        """The sites whose density may differ between two worlds of the same sites."""
+        order = topological([site.log_density for site in old.sites])
+        defined = (node for node in order if node in old.resolve.definitions)
+        changed = dependents(order, [x for x in defined if self.new.node(x) is not old.node(x)])
+        return [
+            site
+            for site in old.sites
+            if site.log_density in changed or not is_none(self.fresh.get(site, NO))
+        ]
 
     def removed(self) -> list[Removed]:
         """What became of the old latents that were not simply kept."""

@@ -12,6 +12,7 @@ import numpy as np
 from logjoint.graph import build as g
 from logjoint.graph.node import Node
 from logjoint.modeling.site_graph import SiteGraph, leading
+from logjoint.traces.choices import MARKER
 from logjoint.traces.particles.flags import NO, YES, both, choose, either, is_all, is_none, within
 from logjoint.values import VarName, indices
 from logjoint.values.indices import Cells, Index, OpenRange, RunTimeIndex
@@ -31,8 +32,9 @@ class Entry(NamedTuple):
 
     @property
     def span(self) -> Index:
-        """The address's index, extended over all axes of the value."""
-        return indices.spanning(self.address.index, self.value.shape)
+        """The address's index, extended over all axes of the value, with dynamic entries alike."""
+        index = indices.spanning(self.address.index, self.value.shape)
+        return tuple(MARKER if type(each) is RunTimeIndex else each for each in index)
 
 
 def coordinates(entry: Entry) -> list[Node]:

@@ -1,6 +1,5 @@
 """The pieces of a particle filter along one loop of a model."""
 
-from collections.abc import Callable
 from operator import attrgetter
 from typing import Any
 
@@ -13,10 +12,11 @@ from logjoint.modeling.models import Model
 from logjoint.modeling.site import Role
 from logjoint.traces.particles.changes import Asked, new_trace
 from logjoint.traces.particles.edits import Edit, Request
-from logjoint.traces.particles.history import Archive, Lineage
+from logjoint.traces.particles.kernel import Kernel
 from logjoint.traces.particles.plan import Call, Plan, possible_or_not
 from logjoint.traces.particles.programs import Program, Track
 from logjoint.traces.particles.recall import program_for
+from logjoint.traces.particles.sheet import Sheet, as_lineage
 from logjoint.traces.particles.trace import ParticleTrace, generate
 from logjoint.traces.particles.windows import carries_into, sites_at, step_definitions
 from logjoint.traces.particles.worlds import World, surround_stored, the_trace
@@ -35,37 +35,45 @@ class Filter:
         for site in program.sites:
             if site.role is Role.LATENT:
                 check_can_draw(site)
-        self._step = program.built(("step", track.number), _step_function, program, track)
+        kernel, columns, weight = program.built(("step", track.number), _step, program, track)
         # The first step reads no row, but its graph has inputs for one.
-        self._no_row = [np.zeros((particles, *node.shape)) for node in track.columns]
-        row_bytes = particles * (4 + sum(8 * node.size for node in track.columns))
-        self._archive = Archive(self.length * row_bytes)
+        no_row = tuple(np.zeros((particles, *node.shape)) for node in track.columns)
+        size = self.length * particles * (4 + sum(8 * node.size for node in track.columns))
+        self._step = _core.FilterStep(kernel.native(particles), columns, weight, no_row, size).run
+        self._call = Call()
 
     def start(self, rng: np.random.Generator) -> tuple[ParticleTrace, Any]:
         """Everything before the loop, and its log weight."""
         first, weight = generate(
             self.model, rng, None, self.particles, self.program.before(self.track)
         )
-        state = first.arrays, [*first.histories, Lineage([], None, None, 0)]
+        state = first.arrays, [*first.histories, _core.Lineage([])]
         return ParticleTrace(self.model, self.program, self.particles, state, self.track), weight
 
-    def extend(self, rng: np.random.Generator, trace: ParticleTrace) -> tuple[list[Any], Any]:
-        """The next step's row, and the log density of what it observes, NaN where invalid."""
-        history = trace.histories[-1]
-        t = history.length
-        before = history.read(t - 1) if t else self._no_row
-        return self._step(Call(trace=trace, particles=self.particles, rng=rng, t=t, before=before))
+    def advance(
+        self, rng: np.random.Generator, trace: ParticleTrace, t: int, pending: Any
+    ) -> tuple[ParticleTrace, float, float]:
+        """Draw step t and resample. Also gives the log mean weight and the effective size.
 
-    def resample(self, trace: ParticleTrace, row: list[Any], ancestors: Any) -> ParticleTrace:
-        """The trace with one more step, and then each particle replaced by its ancestor."""
-        histories = []
-        for history, track in zip(trace.histories, self.program.tracks):  # noqa: B905
-            lineage = Lineage.of(history, len(track.columns))
-            histories.append(lineage.resampled(ancestors, row if track is self.track else None))
-        if self._archive.has_room:
-            histories[-1].stow(self._archive)
-        arrays = trace.arrays and _core.take_rows(list(trace.arrays), ancestors)
-        return trace.with_state((arrays, histories))
+        `pending` is None or log weights so far.
+        """
+        call, arrays, (*others, history) = self._call, trace.arrays, trace.histories
+        call.trace, call.t = trace, t
+        if type(history) is Sheet:
+            history = as_lineage(history, len(self.track.columns))
+        history, ancestors, log_mean, size = self._step(call, rng, history, pending)
+        if history is None:
+            raise degenerate(f"at step {t} of '{self.track.prefix}'", log_mean)
+        if arrays:
+            arrays = _core.take_rows(tuple(arrays), ancestors)
+        if others:
+            others = [
+                as_lineage(other, len(track.columns)).resampled(ancestors)
+                for other, track in zip(others, self.program.tracks, strict=False)
+            ]
+        state = arrays, [*others, history]
+        trace = ParticleTrace(self.model, self.program, self.particles, state, self.track)
+        return trace, log_mean, size
 
     def checked(self, moved: Any, t: int) -> ParticleTrace:
         """What a move returned, which must be a trace of the same steps and particles."""
@@ -92,6 +100,16 @@ class Filter:
         return ParticleTrace(self.model, program, self.particles, state), possible_or_not(weight)
 
 
+def degenerate(when: str, log_mean: float) -> ModelError:
+    """The error for weights that cannot be normalised."""
+    if log_mean == -np.inf:
+        return ModelError(
+            f"every particle has zero weight {when}. Use more particles, or an observation "
+            "distribution that gives the data there some probability"
+        )
+    return ModelError(f"a particle has infinite weight {when}")
+
+
 def _find_track(program: Program, name: VarName) -> Track:
     for track in program.tracks:
         if track.loop.name == name:
@@ -106,20 +124,15 @@ def _find_track(program: Program, name: VarName) -> Track:
     raise ModelError(f"the model has no outermost scan named '{name}' with sites in it{near}")
 
 
-def _step_function(program: Program, track: Track) -> Callable[[Call], tuple[list[Any], Any]]:
+def _step(program: Program, track: Track) -> tuple[Kernel, list[int], int]:
+    """One step drawn from its prior, with the places of its columns and its log weight."""
     plan = Plan()
     step = plan.input((), attrgetter("t"), False)
-    carries = carries_into(track, plan, step, attrgetter("before"))
-    definitions = step_definitions(
-        track, surround_stored(program, plan, the_trace).definitions, step, carries
-    )
+    carries = carries_into(track, plan, step, 0)
+    outside = surround_stored(program, plan, the_trace).definitions
+    definitions = step_definitions(track, outside, step) | carries
     edit = Edit(plan, World(sites_at(track, step), {}, free=track.free), definitions, Request())
     edit.check()
     columns = [plan.output(edit.new.node(node)) for node in track.columns]
-    weight, run = plan.output(edit.log_weight()), plan.compile()
-
-    def extend(call: Call) -> tuple[list[Any], Any]:
-        results = run(call)
-        return [results[at] for at in columns], results[weight]
-
-    return extend
+    weight = plan.output(edit.log_weight())
+    return plan.compile(), columns, weight

@@ -1,72 +1,148 @@
 """Everything that a traced graph may depend on, listed so that a change can be seen cheaply."""
 
-import operator
-from collections.abc import Mapping
-from types import FunctionType, ModuleType
+import dataclasses
+import inspect
+import sys
+from collections.abc import Callable, Iterable, Mapping
+from functools import partial
+from operator import call, is_
+from types import FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
 
 import numpy as np
 
+from logjoint.graph.plain import is_masked_array
 from logjoint.graph.tracing import Table
+from logjoint.graph.tracing.faults import LIBRARIES
 from logjoint.graph.tracing.traced import is_frozen
-from logjoint.modeling.code_facts import outside_values
+from logjoint.modeling.code_facts import facts_of, outside_readers, read_cells
 from logjoint.modeling.models import Model, ModelFunction
 from logjoint.traces.trace import Trace
 from logjoint.values import ValueTree
 
-_PLAIN = frozenset(
-    [int, float, bool, str, type(None), np.float64, np.int64, np.bool_, range, ModuleType, type]
-)
-_IMMUTABLE = (ModuleType, type, Table, Trace)
-_DEEPEST = 8
+_PLAIN = frozenset([int, float, bool, str, type(None), np.float64, np.int64, np.bool_, range])
+_DEEPEST = 12
 
 
-def fingerprint(values: list[Any]) -> list[Any]:
-    """The numbers, arrays, code and other objects that make up these values."""
-    found: list[Any] = []
-    _collect(values, found, set(), 0)
-    return found
+def _is_library(module: Any) -> bool:
+    package = str(module).partition(".")[0]
+    return package in LIBRARIES or package in sys.stdlib_module_names
 
 
-def _collect(values: Any, found: list[Any], seen: set[int], depth: int) -> None:
-    for value in values:
-        kind = type(value)
-        if kind in _PLAIN or isinstance(value, _IMMUTABLE) or depth > _DEEPEST:
-            found.append(value)
-            continue
-        if isinstance(value, np.ndarray):
-            is_masked = isinstance(value, np.ma.MaskedArray)
-            found += (np.ma.filled(value, 0), np.ma.getmaskarray(value)) if is_masked else (value,)
-            continue
-        label, parts = _open(value, seen)
-        found += (label, len(parts))
-        _collect(parts, found, seen, depth + 1)
+class Fingerprint:
+    """The numbers, arrays, code and other objects that make up some values."""
+
+    def __init__(self, values: list[Any]) -> None:
+        self._values = values
+        self.found: list[Any] = []
+        # Whether nothing but binding a name anew can change the values, which is quick to see.
+        self._is_watched = True
+        self._readers: list[Callable[[], Any]] = []
+        self._read: list[Any] = []
+        self._seen: dict[int, Any] = {}
+        self._attributes: set[str] = set()  # Any that the code names.
+        self._owners: list[tuple[Any, set[str]]] = []  # With the attributes taken from each.
+        self._collect(values, 0)
+        while waiting := [each for each in self._owners if each[1] != self._attributes]:
+            for owner, taken in waiting:
+                names = sorted(self._attributes - taken)
+                taken.update(names)
+                self._collect(self._watch([_attribute_reader(owner, name) for name in names]), 0)
+
+    def holds(self) -> bool:
+        """Whether the values are still what they were."""
+        if self._is_watched and all(map(is_, map(call, self._readers), self._read)):
+            return True
+        return is_same(self.found, Fingerprint(self._values).found)
+
+    def _watch(self, readers: list[Callable[[], Any]]) -> list[Any]:
+        values = list(map(call, readers))
+        self._readers += readers
+        self._read += values
+        return values
+
+    def _collect(self, values: Iterable[Any], depth: int) -> None:
+        for value in values:
+            if type(value) in _PLAIN or isinstance(value, Table | Trace) or depth > _DEEPEST:
+                self.found.append(value)
+            elif is_masked_array(value):
+                self.found += (value.filled(0), np.ma.getmaskarray(value))
+                self._is_watched = False
+            elif isinstance(value, np.ndarray):
+                self.found.append(value)
+                self._is_watched &= is_frozen(value)
+            else:
+                label, parts = self._open(value)
+                self.found += (label, len(parts))
+                self._collect(parts, depth + 1)
+
+    def _open(self, value: Any) -> tuple[Any, Any]:
+        """What stands for a value, and the values inside it."""
+        if isinstance(value, tuple | frozenset):
+            return type(value), value
+        if isinstance(value, ModelFunction):
+            return ModelFunction, [value.function]
+        if type(value) is MethodType:
+            return MethodType, [value.__func__, value.__self__]
+        if type(value) is FunctionType:
+            is_plain = value.__closure__ is None and _is_library(value.__module__)
+            if is_plain or not self._is_new(value):
+                return value.__code__, ()
+            if _is_library(value.__module__):  # A wrapper, perhaps of the user's own function.
+                return value.__code__, [cell.cell_contents for cell in read_cells(value).values()]
+            self._attributes |= facts_of(value.__code__).attributes
+            return value.__code__, self._watch(outside_readers(value))
+        if isinstance(value, ModuleType | type):
+            home = value.__name__ if isinstance(value, ModuleType) else value.__module__
+            if not _is_library(home) and self._is_new(value):
+                self._owners.append((value, set()))
+            return value, ()
+        if callable(value) and type(value) is not partial and _is_library(type(value).__module__):
+            return value, ()
+        self._is_watched = False
+        return self._open_data(value)
+
+    def _open_data(self, value: Any) -> tuple[Any, Any]:
+        if isinstance(value, list | set):
+            return type(value), value
+        if type(value) is partial:
+            return partial, [value.func, value.args, value.keywords]
+        if isinstance(value, Model):
+            return Model, [*settings(value), value.arguments]
+        if isinstance(value, ValueTree):
+            return ValueTree, [x for name, cells in value.regions() for x in (str(name), cells)]
+        if isinstance(value, Mapping):
+            return dict, [*value, *value.values()]
+        if hasattr(type(value), "to_numpy"):
+            return type(value), [value.to_numpy(), str(getattr(value, "columns", ""))]
+        if not self._is_new(value):
+            return value, ()
+        if not _is_library(type(value).__module__):
+            self._owners.append((value, set()))
+        members = getattr(value, "__dict__", {})
+        # Each model has its own copy of a record, so only the contents can tell that two agree.
+        if members and (dataclasses.is_dataclass(value) or type(value) is SimpleNamespace):
+            return type(value), [members]
+        return value, [item for name, item in members.items() if not name.startswith("_")]
+
+    def _is_new(self, value: Any) -> bool:
+        is_new = id(value) not in self._seen
+        self._seen[id(value)] = value
+        return is_new
 
 
-def _open(value: Any, seen: set[int]) -> tuple[Any, Any]:
-    """What stands for a value in a fingerprint, and the values inside it."""
-    if isinstance(value, tuple | list | set | frozenset):
-        return type(value), value
-    if type(value) is FunctionType:
-        is_ours = str(value.__module__).startswith(("logjoint.", "numpy", "scipy"))
-        if is_ours or id(value) in seen:
-            return value.__code__, ()
-        seen.add(id(value))
-        return value.__code__, outside_values(value)
-    if isinstance(value, ModelFunction):
-        return ModelFunction, [value.function]
-    if isinstance(value, Model):
-        return Model, [*settings(value), value.arguments]
-    if isinstance(value, ValueTree):
-        return ValueTree, [part for name, cells in value.regions() for part in (str(name), cells)]
-    if isinstance(value, Mapping):
-        return dict, [*value, *value.values()]
-    if hasattr(value, "to_numpy"):
-        return type(value), [value.to_numpy(), str(getattr(value, "columns", ""))]
-    if id(value) in seen or not hasattr(value, "__dict__"):
-        return value, ()
-    seen.add(id(value))
-    return value, [item for name, item in vars(value).items() if not name.startswith("_")]
+def _attribute_reader(owner: Any, name: str) -> Callable[[], Any]:
+    """It runs none of the owner's code: a property gives its function."""
+    if isinstance(owner, ModuleType):
+        return partial(vars(owner).get, name)
+
+    def read() -> Any:
+        member = inspect.getattr_static(owner, name, None)
+        if inspect.ismemberdescriptor(member):
+            return getattr(owner, name, None)
+        return getattr(member, "fget", None) or getattr(member, "__func__", member)
+
+    return read
 
 
 def settings(model: Model) -> list[Any]:
@@ -88,7 +164,7 @@ def is_same(first: list[Any], second: list[Any]) -> bool:
     if len(first) != len(second):
         return False
     pairs = zip(first, second, strict=True)
-    return all(map(operator.is_, first, second)) or all(a is b or _equal(a, b) for a, b in pairs)
+    return all(map(is_, first, second)) or all(a is b or _equal(a, b) for a, b in pairs)
 
 
 def _equal(first: Any, second: Any) -> bool:

@@ -25,6 +25,8 @@ class Locality:
         self.row_reads: list[Entry] = []  # The reads of the loop's latents.
         self.drawn_first: list[SiteGraph] = []
         self.edited_count = 0
+        self.is_one_shared_step = False  # Whether one is edited, and no step differs by particle.
+        self.edited_step: Node  # The first, in the proposal's graph.
         # Sets a Call's `.drawn`, and gives the steps that are edited and then those that are read.
         self.find_steps: Callable[[Call], list[Any]]
 
@@ -67,7 +69,10 @@ def find_locality(proposal: Program, program: Program) -> Locality | None:
             known.add(site.value)
     if not needed <= known:
         return None
-    locality.edited_count = len(touched)
+    locality.edited_count, locality.edited_step = len(touched), steps[0]
+    varying = {argument.node for argument in proposal.arguments.values() if argument.varies}
+    is_shared = not locality.drawn_first and needed.isdisjoint(varying)
+    locality.is_one_shared_step = is_shared and len(touched) == 1
     locality.find_steps = _step_finder(proposal, program, locality.drawn_first, steps)
     return locality
 

@@ -6,7 +6,7 @@ from logjoint.traces.particles.aftermath import add_aftermath
 from logjoint.traces.particles.locality import Locality, find_locality
 from logjoint.traces.particles.moves import (
     Extent,
-    Move,
+    WindowMove,
     check_proposal,
     whole_move,
     window_move,
@@ -14,7 +14,6 @@ from logjoint.traces.particles.moves import (
 from logjoint.traces.particles.patches import Patch, State
 from logjoint.traces.particles.plan import Call
 from logjoint.traces.particles.programs import Program
-from logjoint.traces.particles.sheet import clipped
 from logjoint.traces.particles.sweeps import (
     Sweep,
     first_and_offsets,
@@ -23,7 +22,7 @@ from logjoint.traces.particles.sweeps import (
 )
 
 # The proposed steps are one graph, and so are up to this many steps after them.
-_MOST_PROPOSED, _MOST_FOLLOWING = 32, 3
+_MOST_PROPOSED, MOST_FOLLOWING = 32, 3
 
 
 class Metropolis:
@@ -34,43 +33,44 @@ class Metropolis:
         self.seen = next(iter(proposal.views.values())).program  # The sites that the trace has.
         check_proposal(proposal, self.seen)
         self.locality = find_locality(proposal, program)
-        self._windows: dict[Extent, Move] = {}
 
-    def step(self, call: Call) -> tuple[State, Any]:
-        """The new state, and which particles moved. The Call has `.trace` and `.arguments`."""
+    def step(self, trace: Any, rng: Any, arguments: dict[str, Any]) -> tuple[State, Any]:
+        """The new state, and which particles moved."""
+        call = Call(trace=trace, particles=trace.particles, rng=rng, arguments=arguments)
         patch = None if self.locality is None else self._in_window(call, self.locality)
         if patch is None:
             patch = self.proposal.built("whole move", whole_move, self.proposal, self.seen)(call)
-        accepted = patch.keep_where_positive(call.trace)
-        return patch.applied(call.trace), accepted
+        accepted = patch.keep_where_positive(trace)
+        return patch.applied(trace), accepted
+
+    def window(self, extent: Extent) -> WindowMove:
+        """The move on a window of this size."""
+        return self.proposal.built(
+            extent, window_move, self.proposal, self.program, self.locality, extent
+        )
 
     def _in_window(self, call: Call, locality: Locality) -> Patch | None:
         trace, track, count = call.trace, locality.track, locality.edited_count
-        call.history = history = trace.histories[track.number]
-        if not (length := history.length):
+        call.length = trace.histories[track.number].length
+        if not call.length:
             return None
         steps = locality.find_steps(call)
-        if count == 1:
-            start, edited = clipped(steps[0], length), 1
-        else:
-            start, offsets = first_and_offsets(steps[:count], length)
-            edited = 1 << offsets[-1].bit_length()  # Few sizes, so that little is compiled.
-        room, is_short = steps_from(start, length), track.reach <= _MOST_FOLLOWING
+        start, offsets = first_and_offsets(steps[:count], call.length)
+        edited = 1 << offsets[-1].bit_length()  # Few sizes, so that little is compiled.
+        room, is_short = steps_from(start, call.length), track.reach <= MOST_FOLLOWING
         width = edited + int(track.reach) if is_short and room > edited else edited
         goes_on = not is_short and room > edited
         if edited > _MOST_PROPOSED or (
             goes_on and not is_worth_sweeping(track, edited, room, call.particles)
         ):
             return None
-        call.start, read = start, history.read
-        call.rows = [read(start + k) for k in range(-1, width)]
-        call.read_rows = list(map(read, steps[count:]))
-        extent = edited, width, type(start) is not int
-        if (move := self._windows.get(extent)) is None:
-            move = self._windows[extent] = window_move(
-                self.proposal, self.program, locality, extent
-            )
-        patch = move(call)
+        rows = [*(start + k for k in range(-1, width)), *steps[count:]]
+        call.start, call.rows = start, list(map(trace.histories[track.number].read, rows))
+        is_anchored = locality.is_one_shared_step and start == steps[0]
+        extent = Extent(edited, width, type(start) is not int, is_anchored)
+        kernel, changes, margin = self.window(extent)
+        results = kernel(call)
+        patch = changes.patch(start, results, results[margin])
         if goes_on:
             Sweep(call, track, patch, is_reversed=True).carry_on(start, width)
         if track is not trace.unfinished:

@@ -1,6 +1,13 @@
-"""A Metropolis-Hastings step as one graph: propose, edit, and score the way back."""
+"""A Metropolis-Hastings step as one graph: propose, edit, and score the way back.
+
+It gives what is proposed, with a margin that is positive where that is accepted. The choice is made
+outside the graph, where a comparison would slow every density. Its Call has `.trace` and
+`.arguments`.
+"""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,12 +20,13 @@ from logjoint.traces import complaints
 from logjoint.traces.particles.edits import Edit, Request, check_edits, discard_of
 from logjoint.traces.particles.entries import Entry, Found, Table
 from logjoint.traces.particles.flags import both, choose, either, negate, within
+from logjoint.traces.particles.kernel import Kernel
 from logjoint.traces.particles.locality import Locality
 from logjoint.traces.particles.patches import Patch, output_changes
 from logjoint.traces.particles.plan import Call, Plan
 from logjoint.traces.particles.programs import Program
 from logjoint.traces.particles.requests import check_constrainable
-from logjoint.traces.particles.windows import Window, row_inputs, sites_at
+from logjoint.traces.particles.windows import Window, WindowChanges, row_inputs, sites_at
 from logjoint.traces.particles.worlds import (
     Definitions,
     Source,
@@ -32,12 +40,23 @@ from logjoint.traces.particles.worlds import (
 )
 from logjoint.values.varname import suggestion
 
-# Gives what is proposed, with a weight that is positive where it is accepted. That choice is made
-# outside the graph, where a comparison would slow every density. The Call has `.trace` and
-# `.arguments`.
-Move = Callable[[Call], Patch]
-# Of a window: how many steps may be edited, how many are evaluated, and whether its start varies.
-Extent = tuple[int, int, bool]
+
+class Extent(NamedTuple):
+    """The size of a window: how many steps may be edited, and how many are evaluated."""
+
+    edited: int
+    width: int
+    varies: bool = False  # Whether each particle has its own start.
+    # Whether the start is known to be the one proposed step, so that its addresses need no checks.
+    is_anchored: bool = False
+
+
+class WindowMove(NamedTuple):
+    """A compiled move on a window, with the places of what it gives."""
+
+    kernel: Kernel
+    changes: WindowChanges
+    margin: int
 
 
 def check_proposal(proposal: Program, program: Program) -> None:
@@ -60,10 +79,21 @@ class _Mover:
     """The parts of a move that are the same for a whole trace and for a window."""
 
     def __init__(
-        self, plan: Plan, proposal: Program, program: Program, old: Source, drawn: Definitions
+        self,
+        plan: Plan,
+        proposal: Program,
+        program: Program,
+        old: Source,
+        drawn: Definitions,
+        known: Definitions,
     ) -> None:
+        """`drawn` has latents of the forward move, and `known` other nodes of the proposal."""
         self.plan, self.proposal = plan, proposal
-        self._arguments = feed_arguments(proposal, plan, the_arguments)
+        self._arguments = feed_arguments(proposal, plan, the_arguments) | known
+        self._sites = [
+            replace(site, indices=tuple(known.get(node, node) for node in site.indices))
+            for site in proposal.sites
+        ]
         self.forward = self._run(old, Request(), drawn)
         entries = list(self.forward.new.latents)
         self.auxiliary = [entry for entry in entries if entry.address.names not in program.by_names]
@@ -74,10 +104,10 @@ class _Mover:
         sources = {next(iter(proposal.views)): source}
         around = surround(proposal, plan, the_arguments, sources, self._arguments)
         given = [
-            Entry(s.address, s.indices, drawn[s.value]) for s in proposal.sites if s.value in drawn
+            Entry(s.address, s.indices, drawn[s.value]) for s in self._sites if s.value in drawn
         ]
         request = request._replace(constraints=Table([*request.constraints, *given]))
-        edit = Edit(plan, World(proposal.sites, {}), around.definitions, request)
+        edit = Edit(plan, World(self._sites, {}), around.definitions, request)
         around.check(plan, edit.new)
         edit.check()
         return edit
@@ -104,11 +134,11 @@ class _Mover:
         return exponential + total(terms)
 
 
-def whole_move(proposal: Program, program: Program) -> Move:
+def whole_move(proposal: Program, program: Program) -> Callable[[Call], Patch]:
     """Every site of the model is evaluated."""
     plan = Plan()
     old = stored(program, plan, the_trace)
-    mover = _Mover(plan, proposal, program, source_of(old, program), {})
+    mover = _Mover(plan, proposal, program, source_of(old, program), {}, {})
     edit = Edit(plan, old, dict(old.resolve.definitions), mover.request, old)
     margin = plan.output(mover.margin([edit], source_of(edit.new, program)))
     changes, run = output_changes(plan, program, program.tracks, old, edit.new), plan.compile()
@@ -120,16 +150,18 @@ def whole_move(proposal: Program, program: Program) -> Move:
     return move
 
 
-def window_move(proposal: Program, program: Program, locality: Locality, extent: Extent) -> Move:
-    """Only a window is evaluated. The Call also has `.drawn`, and `.read_rows` for the reads."""
-    plan, track, (edited, width, varies) = Plan(), locality.track, extent
+def window_move(
+    proposal: Program, program: Program, locality: Locality, extent: Extent
+) -> WindowMove:
+    """Only a window is evaluated. The Call also has `.drawn`, and more rows for the reads."""
+    plan, track, (edited, width, varies, is_anchored) = Plan(), locality.track, extent
     outside = stored(program, plan, the_trace)
     window = Window(plan, track, width, varies, dict(outside.resolve.definitions))
-
-    def read_row(number: int) -> list[Node]:
-        return row_inputs(track, plan, lambda call: call.read_rows[number])
-
-    rows = {id(read): read_row(number) for number, read in enumerate(locality.row_reads)}
+    anchor = {locality.edited_step: window.start} if is_anchored else {}
+    rows = {
+        id(read): row_inputs(track, plan, 1 if locality.step_node(read) in anchor else number)
+        for number, read in enumerate(locality.row_reads, width + 1)
+    }
 
     def find_old(read: Entry) -> Found:
         if id(read) in rows:
@@ -143,7 +175,7 @@ def window_move(proposal: Program, program: Program, locality: Locality, extent:
         else:
             table = Table(map(outside.entry, program.by_names[read.address.names]))
         found = table.find(read)
-        if read.address.names not in track.names:
+        if read.address.names not in track.names or locality.step_node(read) in anchor:
             return found
         return found._replace(
             flag=both(found.flag, within(locality.step_node(read), window.length))
@@ -156,7 +188,7 @@ def window_move(proposal: Program, program: Program, locality: Locality, extent:
         return plan.input(shape, lambda call: call.drawn[number])
 
     drawn = {site.value: drawn_input(k, site.shape) for k, site in enumerate(locality.drawn_first)}
-    mover = _Mover(plan, proposal, program, Source(find_old, outside.node, length), drawn)
+    mover = _Mover(plan, proposal, program, Source(find_old, outside.node, length), drawn, anchor)
     edits = window.edit([mover.request] * edited + [Request()] * (width - edited))
     changed = Table(
         entry._replace(flag=both(entry.flag, edit.new.gate))
@@ -165,14 +197,10 @@ def window_move(proposal: Program, program: Program, locality: Locality, extent:
     )
 
     def find_new(read: Entry) -> Found:
-        was, now = find_old(read), changed.find(read)
+        indices = tuple(anchor.get(node, node) for node in read.indices)
+        was, now = find_old(read), changed.find(read._replace(indices=indices))
         return Found(either(was.flag, now.flag), choose(now.flag, now.value, was.value), [])
 
     margin = plan.output(mover.margin(edits, Source(find_new, outside.node, length)))
-    changes, run = window.output_changes(edits), plan.compile()
-
-    def move(call: Call) -> Patch:
-        results = run(call)
-        return changes(call.start, results, results[margin])
-
-    return move
+    changes = window.output_changes(edits)
+    return WindowMove(plan.compile(), changes, margin)

@@ -5,10 +5,9 @@ from typing import Any
 
 from logjoint import _core
 from logjoint.traces.choices import Choice
-from logjoint.traces.particles.history import History
 from logjoint.traces.particles.plan import Call, Plan, Results
 from logjoint.traces.particles.programs import Program, Track
-from logjoint.traces.particles.sheet import Array, Sheet, Write
+from logjoint.traces.particles.sheet import Array, History, Sheet, Write
 from logjoint.traces.particles.worlds import World
 
 # An array for each latent outside loops, and a history for each loop.
@@ -37,7 +36,7 @@ class Patch:
         """The trace's state with the change made."""
         arrays, histories = list(trace.arrays), list(trace.histories)
         by_track: dict[int, list[Write]] = {}
-        for (track, step, number), value in zip(self.places, self.values):  # noqa: B905
+        for (track, step, number), value in zip(self.places, self.values, strict=True):
             if track is None:
                 arrays[number] = value
             else:
@@ -58,8 +57,10 @@ class Patch:
             else:
                 history = trace.histories[track]
                 old.append(history.column(number) if step is None else history.read(step)[number])
-        kept, self.values = _core.accept_rows(self.weight, self.values, old)
-        return kept
+        self.values = [
+            _core.choose_rows(self.weight, *pair) for pair in zip(self.values, old, strict=True)
+        ]
+        return self.weight > 0
 
 
 def output_state(plan: Plan, program: Program, world: World) -> Callable[[Results], State]:

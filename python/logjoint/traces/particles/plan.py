@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from logjoint import _core
 from logjoint.errors import ModelError
 from logjoint.graph import build as g
 from logjoint.graph.evaluate import evaluate
@@ -41,6 +40,7 @@ class Plan:
         self._feeds: dict[Node, tuple[Getter, bool]] = {}
         self._outputs: dict[Node, int] = {}
         self._checks: list[_Check] = []
+        self._flags: list[int] = []
 
     def input(self, shape: Sequence[int], get: Getter, varies: bool = True) -> Node:
         """A placeholder for an array, with a leading particle axis if it `varies`."""
@@ -51,6 +51,11 @@ class Plan:
     def output(self, node: Node) -> int:
         """The place of a node among the results."""
         return self._outputs.setdefault(node, len(self._outputs))
+
+    def output_flag(self, node: Node) -> int:
+        """The place of a result that is None if the node is 0 for all particles."""
+        self._flags.append(self.output(node + 0.0))  # A node, and so a place, of its own.
+        return self._flags[-1]
 
     def varies(self, node: Node) -> bool:
         """Whether a node can differ from one particle to another."""
@@ -100,25 +105,24 @@ class Plan:
 
         return fill
 
-    def compile(self) -> Callable[[Call], Results]:
+    def compile(self) -> Kernel:
         """A function of a Call, which has `.particles` and `.rng`."""
-        checks = self._checks
-        if not checks:
-            return Kernel(self._feeds, list(self._outputs)).run
-        code, key_places = self._summarise(checks)
-        excuse = None if self.excuse is None else self.output(self.excuse)
-        run = Kernel(self._feeds, list(self._outputs)).run
+        report = self._reporter() if self._checks else None
+        return Kernel(self._feeds, list(self._outputs), self._flags, report)
 
-        def checked(call: Call) -> Results:
-            results = run(call)
-            if _core.is_all_zero(results[code]):
-                return results
+    def _reporter(self) -> Callable[[Call, Results], None]:
+        """Raises for the first particle that has failed a check."""
+        checks, (code, key_places) = self._checks, self._summarise(self._checks)
+        self._flags.insert(0, self._flags.pop())
+        excuse = None if self.excuse is None else self.output(self.excuse)
+
+        def report(call: Call, results: Results) -> None:
             failed = results[code] != 0
             if excuse is not None:
                 is_binding = (results[code] - 1) % len(checks) < self._binding_checks
                 failed &= is_binding | (results[excuse] > -np.inf)
                 if not failed.any():
-                    return results
+                    return
             particle = int(failed.argmax())
             position, number = divmod(int(results[code][particle]) - 1, len(checks))
             entry, bad, problem = checks[number]
@@ -135,7 +139,7 @@ class Plan:
             address = with_keys(entry.address, keys).at(cell)
             raise in_particle(address, problem, particle, entry.site and entry.site.line)
 
-        return checked
+        return report
 
     def _summarise(self, checks: Sequence[_Check]) -> tuple[int, dict[Node, int]]:
         """Output a number for the first failed check and its element, and the indices that vary."""
@@ -148,7 +152,9 @@ class Plan:
                 failed, position = g.apply("less", 0.0, rank), float(order.size) - rank
             code = choose(failed, position * float(len(checks)) + (number + 1.0), code)
         keys = dict.fromkeys(node for check in checks for node in check.entry.indices)
-        return self.output(code), {node: self.output(node) for node in keys if self.varies(node)}
+        return self.output_flag(code), {
+            node: self.output(node) for node in keys if self.varies(node)
+        }
 
     def _shared_value(self, node: Node, call: Call) -> Any:
         inputs = (each for each in topological([node]) if each in self._feeds)

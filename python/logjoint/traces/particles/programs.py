@@ -46,6 +46,7 @@ class Track:
         self.columns = list(dict.fromkeys([*(s.value for s in self.latents), *loop.carries_out]))
         self.names = {site.address.names for site in sites}
         self.prefix = loop.name or VarName()
+        self.shortcuts: dict[Any, Any] = {}  # By proposal, for the moves of a filter along it.
         # For a site that is latent in some steps or cells only, this step's flags for those.
         self.free = {
             site.value: loop.row(as_node(site.partial[2].roles == parts.LATENT))

@@ -13,7 +13,7 @@ from logjoint.graph import build as g
 from logjoint.graph.tracing import symbol
 from logjoint.modeling.models import Model
 from logjoint.modeling.symbolic import trace_model
-from logjoint.traces.particles.fingerprints import fingerprint, is_same, kept, settings
+from logjoint.traces.particles.fingerprints import Fingerprint, is_same, kept, settings
 from logjoint.traces.particles.programs import Argument, Program, placeholders
 from logjoint.traces.particles.views import NeedsAllSteps, TraceView
 from logjoint.traces.trace import Trace
@@ -81,7 +81,8 @@ def recall(
     code, names = getattr(setting[0], "__code__", None), list(arguments)
 
     def rest(kinds: Container[str]) -> list[Any]:
-        return fingerprint([*setting, *[arguments[name] for name in names if name not in kinds]])
+        constants = [arguments[name] for name in names if name not in kinds]
+        return Fingerprint([*setting, *constants]).found
 
     for known in reversed(shelf):
         if known.code is code and known.names == names and _fits(known.kinds, arguments, particles):

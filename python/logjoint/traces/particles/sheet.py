@@ -6,14 +6,27 @@ that does not exist gives the nearest, and writing past the end does nothing: gr
 
 import threading
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
+from logjoint import _core
+
 Array = NDArray[np.float64]
 # A step, a column, and the new values there. Where two name one cell, the later wins.
 Write = tuple[Any, int, Array]
+
+
+class History(Protocol):
+    """A Sheet, or in a filter a `_core.Lineage`, which is cheap to resample."""
+
+    length: int
+
+    def column(self, number: int) -> Array: ...
+    def read(self, step: Any) -> Sequence[Array]: ...
+    def edited(self, writes: Sequence[Write]) -> "History": ...
+
 
 _THAWING = threading.Lock()
 
@@ -23,6 +36,14 @@ def clipped(step: Any, length: int) -> Any:
     if type(step) is int:
         return 0 if step < 0 else step if step < length else length - 1
     return np.minimum(np.maximum(step, 0), length - 1)
+
+
+def as_lineage(history: History, width: int) -> Any:
+    """The same history in the form that a filter resamples."""
+    if type(history) is not Sheet:
+        return history
+    columns = [history.column(number).swapaxes(0, 1).copy() for number in range(width)]
+    return _core.Lineage([tuple(column[t] for column in columns) for t in range(history.length)])
 
 
 class _Buffers:

@@ -4,12 +4,10 @@ One step is compiled, so neither how far the edit reaches nor how long the loop 
 """
 
 from collections.abc import Callable, Hashable, Sequence
-from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from logjoint import _core
 from logjoint.graph import build as g
 from logjoint.traces import complaints
 from logjoint.traces.choices import Choice
@@ -58,45 +56,49 @@ class _Stepped(NamedTuple):
 def _step_change(
     program: Program, track: Track, varies: bool, asked: Asked, is_reversed: bool
 ) -> Callable[[Call], _Stepped]:
+    """The Call's rows are the old step before, the old step, and the new step before."""
     plan = Plan()
     window = Window(plan, track, 1, varies, surround_stored(program, plan, the_trace).definitions)
     request = asked.fed(plan)
-    entering = carries_into(track, plan, window.start, attrgetter("changed_row"))
+    entering = carries_into(track, plan, window.start, 2)
     (edit,), (old,), differs = window.edit([request], entering), window.old, NO
     edit.check()
     for carry in track.loop.carries_out:
         if (now := edit.new.node(carry)) is not old.node(carry):
             differs = either(differs, any_after(g.apply("not_equal", now, old.node(carry)), 0))
-    flag, changes = plan.output(both(differs, old.gate)), window.output_changes([edit])
+    flag, changes = plan.output_flag(both(differs, old.gate)), window.output_changes([edit])
     uses = [tuple(map(plan.output, pair)) for pair in cells_used([edit], request.constraints)]
     weight, discard = output_outcome(plan, edit, is_reversed)
     run = plan.compile()
 
     def change(call: Call) -> _Stepped:
         results = run(call)
-        patch = changes(call.start, results, results[weight])
+        patch = changes.patch(call.start, results, results[weight])
         patch.discard = discard(results)
         counts = [(results[taken], results[given]) for taken, given in uses]
-        return _Stepped(patch, _core.is_all_zero(results[flag]), counts)
+        return _Stepped(patch, results[flag] is None, counts)
 
     return change
 
 
 class Sweep:
-    """Adds steps to a patch. The Call has `.trace` and `.history`. See `output_outcome` also."""
+    """Adds steps to a patch. The Call has `.trace`. For `is_reversed`, see `output_outcome`."""
 
     def __init__(self, call: Call, track: Track, patch: Patch, is_reversed: bool) -> None:
         self.call, self.track, self.patch, self.is_reversed = call, track, patch, is_reversed
-        self._is_settled = True
+        self._history = call.trace.histories[track.number]
+        call.length, self._is_settled = self._history.length, True
+        # The latest step as it was, and as it is now.
+        self._old: Sequence[Array] = ()
+        self._new: Sequence[Array] = ()
 
     def edit(self, start: Any, offsets: Sequence[int], asked: Asked, key: Hashable) -> None:
         """Do what is asked at these offsets from a start. The key is the outline of that."""
-        call, room = self.call, steps_from(start, self.call.history.length)
+        room = steps_from(start, self._history.length)
         taken: list[Any] = [0.0] * len(asked.constraints)
         for k, next_addressed in zip(offsets, [*offsets[1:], room], strict=True):
             if self._is_settled:
-                call.rows = [None, call.history.read(start + (k - 1))]
-                call.changed_row = call.rows[-1]
+                self._old = self._new = self._history.read(start + (k - 1))
             uses = self._step(self._compiled(start, asked, key), start + k)
             taken = [so_far + now for so_far, (now, _) in zip(taken, uses, strict=True)]
             self._follow(start, range(k + 1, next_addressed))
@@ -105,13 +107,10 @@ class Sweep:
                 raise _unused(constraint, int(unused.argmax()))
 
     def carry_on(self, start: Any, width: int) -> None:
-        """Go on after a window, whose rows the Call has and whose changes the patch has."""
-        call, patch = self.call, self.patch
-        call.changed_row, self._is_settled = list(call.rows[-1]), False
-        for (_, step, column), value in zip(patch.places, patch.values, strict=True):
-            if np.all(step == start + (width - 1)):
-                call.changed_row[column] = value
-        self._follow(start, range(width, steps_from(start, call.history.length)))
+        """Go on after a window, whose changes the patch has."""
+        self._is_settled = False
+        self._passed(start + (width - 1), self._history.read(start + (width - 1)), self.patch)
+        self._follow(start, range(width, steps_from(start, self._history.length)))
 
     def _compiled(self, start: Any, asked: Asked, key: Hashable) -> Callable[[Call], _Stepped]:
         program, varies, is_reversed = (
@@ -134,14 +133,18 @@ class Sweep:
                     break
 
     def _step(self, change: Callable[[Call], _Stepped], step: Any) -> list[tuple[Array, Array]]:
-        call = self.call
-        call.start, call.rows = step, [call.rows[-1], call.history.read(step)]
-        patch, self._is_settled, uses = change(call)
-        call.changed_row = row = list(call.rows[-1])
-        for (_, _, column), value in zip(patch.places, patch.values, strict=True):
-            row[column] = value
+        row = self._history.read(step)
+        self.call.start, self.call.rows = step, (self._old, row, self._new)
+        patch, self._is_settled, uses = change(self.call)
+        self._passed(step, row, patch)
         self.patch.include(patch)
         return uses
+
+    def _passed(self, step: Any, row: Sequence[Array], patch: Patch) -> None:
+        self._old, self._new = row, (changed := list(row))
+        for (_, at, column), value in zip(patch.places, patch.values, strict=True):
+            if at == step if type(step) is int else at[0] == step[0]:
+                changed[column] = value
 
 
 def _unused(constraint: Choice, particle: int) -> Exception:

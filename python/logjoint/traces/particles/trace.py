@@ -32,6 +32,7 @@ from logjoint.traces.particles.requests import (
     selection_for,
     steps_of,
 )
+from logjoint.traces.particles.shortcuts import Shortcut
 from logjoint.traces.particles.sweeps import Sweep, first_and_offsets, is_worth_sweeping, steps_from
 from logjoint.traces.particles.worlds import World, stored, the_trace
 from logjoint.traces.selection import is_under
@@ -200,7 +201,7 @@ class ParticleTrace(Trace):
         start, offsets = first_and_offsets(steps, length)
         if not is_worth_sweeping(track, len(offsets), steps_from(start, length), self.particles):
             return None
-        call.history, patch = self.histories[track.number], Patch([], [], 0.0)
+        patch = Patch([], [], 0.0)
         Sweep(call, track, patch, bool(asked.selection)).edit(start, offsets, asked, key)
         add_aftermath(call, track.number, patch, bool(asked.selection))
         return patch
@@ -258,14 +259,21 @@ class ParticleTrace(Trace):
     def move(
         self, rng: Any, proposal: ModelFunction, args: tuple[Any, ...]
     ) -> tuple["ParticleTrace", Any]:
-        arguments = proposal.arguments(self, *args)
-        moving = recall(
-            [proposal.function], arguments, self.particles, lambda: proposal(self, *args), self
+        shortcut = self.unfinished and self.unfinished.shortcuts.get(proposal)
+        state, accepted = (shortcut and shortcut.step(self, rng, args)) or self._move(
+            rng, proposal, args
         )
-        state, accepted = moving.built("move", Metropolis, moving, self.program).step(
-            Call(trace=self, particles=self.particles, rng=rng, arguments=arguments)
-        )
-        return self.with_state(state), accepted
+        return ParticleTrace(
+            self.model, self.program, self.particles, state, self.unfinished
+        ), accepted
+
+    def _move(self, rng: Any, proposal: ModelFunction, args: tuple[Any, ...]) -> tuple[State, Any]:
+        function, arguments = proposal.function, proposal.arguments(self, *args)
+        moving = recall([function], arguments, self.particles, lambda: proposal(self, *args), self)
+        moves = moving.built("move", Metropolis, moving, self.program)
+        if self.unfinished is not None:
+            Shortcut.offer(self.unfinished.shortcuts, proposal, moves, arguments)
+        return moves.step(self, rng, arguments)
 
     def __reduce__(self) -> tuple[Any, ...]:
         if self.unfinished is not None:

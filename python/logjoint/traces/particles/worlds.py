@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -28,6 +29,9 @@ from logjoint.traces.particles.plan import Call, Plan
 from logjoint.traces.particles.programs import STEPS_SO_FAR, Program, Track
 
 Definitions = dict[Node, Node]
+
+# The trace that an operation starts from, and the arguments of the model that it runs.
+the_trace, the_arguments = attrgetter("trace"), attrgetter("arguments")
 
 
 class World:
@@ -134,16 +138,6 @@ def feed_arguments(program: Program, plan: Plan, get_arguments: Getter) -> Defin
 
 def _item(get: Getter, key: Any) -> Getter:
     return lambda call: get(call)[key]
-
-
-def the_trace(call: Call) -> Any:
-    """The trace that an operation starts from."""
-    return call.trace
-
-
-def the_arguments(call: Call) -> Any:
-    """The arguments of the model that an operation runs."""
-    return call.arguments
 
 
 def surround(
