@@ -200,7 +200,7 @@ def _may_have(model: Model, top: VarName) -> bool:
 
 
 def _latent_score(run: Rerun) -> float:
-    return total_score(site for site in run.visited.values() if site.role is Role.LATENT)
+    return sum(drawn_terms(s, True) for s in run.visited.values() if s.role is Role.LATENT)
 
 
 def _as_tree(constraints: Any, model: Model) -> ValueTree:

@@ -165,8 +165,9 @@ class Edit:
         else:
             sites = self._affected(self.old)
             old = [self.old.terms(site) for site in sites]
-        new = total([self.new.terms(s, negate(self.fresh.get(s, NO))) for s in sites])
-        return new - total(old) if old else new
+        new = [self.new.terms(s, negate(self.fresh.get(s, NO))) for s in sites]
+        new += [x for site, flag in self.fresh.items() for x in self.new.totals(site, flag)]
+        return total(new) - total(old) if old else total(new)
 
     def _affected(self, old: World) -> list[SiteGraph]:
         """The sites whose density may differ between two worlds of the same sites."""

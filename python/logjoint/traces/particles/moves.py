@@ -19,7 +19,7 @@ from logjoint.modeling.site_graph import total
 from logjoint.traces import complaints
 from logjoint.traces.particles.edits import Edit, Request, check_edits, discard_of
 from logjoint.traces.particles.entries import Entry, Found, Table
-from logjoint.traces.particles.flags import both, choose, either, negate, within
+from logjoint.traces.particles.flags import YES, both, choose, either, negate, within
 from logjoint.traces.particles.kernel import Kernel
 from logjoint.traces.particles.locality import Locality
 from logjoint.traces.particles.patches import Patch, output_changes
@@ -72,7 +72,9 @@ def check_proposal(proposal: Program, program: Program) -> None:
 
 
 def _latent_score(world: World) -> Node:
-    return total([world.terms(site) for site in world.sites if site.role is Role.LATENT])
+    """The log density of drawing the latents."""
+    sites = [site for site in world.sites if site.role is Role.LATENT]
+    return total([*map(world.terms, sites), *(-x for s in sites for x in world.totals(s, YES))])
 
 
 class _Mover:
