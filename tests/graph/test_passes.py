@@ -5,38 +5,9 @@ import pytest
 from scipy import special, stats
 
 import logjoint as lj
+from graph.rewrite_checks import GROUP, HITS, RNG, N, X, Y, assert_matches, density_of, longest_loop
 from logjoint.graph import build as g
 from logjoint.graph.compile import ALL_PASSES, compile_density, compile_function
-
-RNG = np.random.default_rng(0)
-N = 600
-X = RNG.normal(size=(N, 3))
-GROUP = RNG.integers(0, 12, N)
-Y = X @ [1.0, -2.0, 0.5] + RNG.normal(size=N)
-HITS = (RNG.uniform(size=N) < 0.4).astype(int)
-
-
-def density_of(likelihood, size):
-    @lj.model
-    def model():
-        likelihood(lj.sample("x", lj.Flat(), shape=size))
-
-    return lj.LogDensityFunction(model())
-
-
-def longest_loop(density):
-    heads = [line for line in density.explain().splitlines() if line.strip().startswith("loop")]
-    return max(np.prod(eval(head.strip()[5:-1])) for head in heads)
-
-
-def assert_matches(density, exact, x, rel=1e-11):
-    value, gradient = density.value_and_grad(x)
-    steps = 1e-6 * np.eye(len(x))
-    differences = [(exact(x + step) - exact(x - step)) / 2e-6 for step in steps]
-    assert value == pytest.approx(exact(x), rel=rel)
-    assert density(x) == pytest.approx(value, rel=1e-13)
-    assert gradient == pytest.approx(differences, rel=1e-5, abs=1e-4)
-
 
 NORMAL_MEANS = {
     "design": lambda x: lj.asarray(X) @ x[:3] + x[3],

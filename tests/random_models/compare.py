@@ -22,6 +22,7 @@ TOLERANCE = 1e-9
 LONGEST_SECONDS = 120  # After this, a model has hung: the stack is printed and the process ends.
 FAR = 8
 POINTS = 9  # More than the widest lane holds, so that a batch has a tail.
+MANY_TIMES = 30
 
 
 @dataclass(frozen=True)
@@ -144,6 +145,14 @@ def compare(program: Program, passes_off: Iterable[str]) -> None:
     agree("batch: gradient", density.value_and_grad(xs)[1], slopes, 10 * TOLERANCE)
     agree("value alone", [density(x) for x in xs], values)
     agree("batch: value alone", density(xs), values)
+    if (
+        density.dimension < 100 and density.compiled.cost < 2e4
+    ):  # Enough points for lanes across them.
+        many = np.tile(xs, (MANY_TIMES, 1))
+        agree("many: value alone", density(many), values * MANY_TIMES)
+        agree(
+            "many: gradient", density.value_and_grad(many)[1], slopes * MANY_TIMES, 10 * TOLERANCE
+        )
     agree("repeated call", density.value_and_grad(xs[0])[1], slopes[0], 0)
     check_concretely(program, model, density, xs[0])
     check_functions(density, xs)

@@ -187,6 +187,8 @@ class Writer:
             groups = self.pick(
                 [groups, groups, f"np.sort({groups})", f"np.arange({rows}) % {axis}"]
             )
+            if self.chance(0.3):  # Crossed with the groups that repeat in turn.
+                axis, groups = "T", f"np.arange({rows}) // J % T"
             return f"{self.array((axis,))}[{groups}][:{after}]"
 
         choices = [
@@ -254,6 +256,27 @@ class Writer:
             f"$_end, $_all = lj.scan($_step, ({start}, 0.5 * {start}),"
             f" ({xs}, {self.data((axis, *inner))}), name='$')\n$ = {last}",
             kept,
+        )
+
+    def coupled_scan(self) -> None:
+        """A few states that mix linearly, or that no data drive."""
+        axis, start, xs = self.pick(LONG), self.array(("K",)), self.name()
+        mixing = f"np.tanh({self.array(('K', 'K'))}) / (1 + K)"
+        step = self.pick(
+            [
+                f"{mixing} @ h + x",
+                f"{mixing} @ (h * np.cos(x)) + {start}",
+                "np.concatenate([0.3 * h[:1] - 0.4 * h[-1:] + x[:1], h[:-1]])",
+                f"np.where(x > 0.1, 0.5 * h[::-1], {start}) + 0.3 * h.mean()",
+                f"np.tanh({mixing} @ h + x)",
+                f"np.tanh({mixing} @ h + {start})",
+                f"1 / (1.5 + np.abs(h[::-1] * {start}))",
+            ]
+        )
+        self.define(
+            f"{xs} = {self.array((axis, 'K'))}\n"
+            f"$ = lj.scan(lambda h, x: ({step}, h), {start}, {xs})[1]",
+            (axis, "K"),
         )
 
     def loop(self) -> None:
@@ -362,6 +385,7 @@ FEATURES = {
     "repeated_rows": 5,
     "branch": 1,
     "scan": 2,
+    "coupled_scan": 1,
     "loop": 3,
     "panel": 1,
     "summed_out": 1,

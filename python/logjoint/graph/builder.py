@@ -11,6 +11,7 @@ from logjoint.graph.node import Array, Node, Shape, active_builder, folded
 Rule = Callable[[Node], Node | None]
 
 _COMPARED_BY_VALUE = 256
+_SAMPLED = 61
 
 
 class Builder:
@@ -51,12 +52,26 @@ class Builder:
             array = np.asarray(array, dtype=np.float64)
             key = (array.shape, array.tobytes())
         else:
-            key = (array.ctypes.data, array.shape, array.strides, array.dtype)
+            return self._large_constant(array)
         node = self._made.get(key)
         if node is None:
             node = self._made[key] = Node("constant", (), array.shape, array)
         if type(value) is float and value:
             self._made[value] = node
+        return node
+
+    def _large_constant(self, array: Array) -> Node:
+        """Known by its address, or as the last one that had the same sample of elements."""
+        address = (array.ctypes.data, array.shape, array.strides, array.dtype)
+        if node := self._made.get(address):
+            return node
+        sample = array.flat[:: array.size // _SAMPLED].tobytes()
+        key = (sample, array.shape, array.dtype, tuple(map(bool, array.strides)))
+        node = self._made.get(key)
+        bits = f"u{array.itemsize}"
+        if node is None or not np.array_equal(node.attr.view(bits), array.view(bits)):
+            node = Node("constant", (), array.shape, array)
+            self._made[key] = self._made[address] = node
         return node
 
 

@@ -8,15 +8,14 @@ from __future__ import annotations
 
 import importlib
 from collections.abc import Callable, Sequence
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from logjoint import _core
 from logjoint.graph.batching import batch
-from logjoint.graph.lowering.explain import cost_of, explain
-from logjoint.graph.lowering.program import Program
+from logjoint.graph.lowering.explain import cost_of, explain, leaves_lanes_idle
 from logjoint.graph.node import Array, Node, placeholder, substitute, topological
 from logjoint.graph.ops.calls import MissingGradientError
 from logjoint.graph.ops.movement import broadcast_to, reshape, rows
@@ -45,9 +44,9 @@ if _core.simd_level() != "baseline":
 _TILE_ELEMENTS = 1 << 13
 _LONGEST_TILE = 1024
 _MOST_DRAWN = 1 << 18
-# The estimated nanoseconds of a gradient below which a batch runs with lanes across its points.
-_MOST_COST_ACROSS_POINTS = 150
-_POINTS_AT_ONCE, _FEWEST_ACROSS_POINTS = 32, 256
+# The estimated nanoseconds of a gradient below which a batch may run with lanes across its points.
+_MOST_COST_ACROSS_POINTS = 50_000
+_POINTS_AT_ONCE, _FEWEST_ACROSS_POINTS = 64, 256
 
 raise_failure: Callable[[], None] = _core.raise_failure
 
@@ -95,6 +94,15 @@ def compile_function(
     return CompiledFunction(inputs, vectorised(outputs, passes), passes)
 
 
+def _longest_tile(nodes: Sequence[Node], draws: bool) -> int:
+    largest = max([1, *(node.size for node in nodes if not node.is_constant)])
+    fitting = min(_TILE_ELEMENTS // largest, _LONGEST_TILE)
+    if draws:  # Each is a call of Python, which a tile shares.
+        fitting = max(fitting, min(_MOST_DRAWN // largest, 256))
+    # Large arrays fill the lanes by themselves.
+    return 1 << fitting.bit_length() - 1 if fitting >= 16 else 1
+
+
 class BatchedFunction:
     """The same with a leading axis, of any length, on some inputs and on all outputs."""
 
@@ -113,13 +121,7 @@ class BatchedFunction:
         self._is_batched = [node in batched for node in inputs]
         order = topological(self._outputs)
         self._streams = [node for node in order if node.op == "stream"]
-        largest = max([1, *(node.size for node in order if not node.is_constant)])
-        fitting = min(_TILE_ELEMENTS // largest, _LONGEST_TILE)
-        # Large arrays fill the lanes by themselves.
-        if self._streams:
-            # Each random draw is a call of Python, which a tile shares.
-            fitting = max(fitting, min(_MOST_DRAWN // largest, 256))
-        self.longest_tile = 1 << fitting.bit_length() - 1 if fitting >= 16 else 1
+        self.longest_tile = _longest_tile(order, draws=bool(self._streams))
         self._by_tile: dict[int, CompiledFunction] = {}
 
     def __call__(
@@ -184,27 +186,35 @@ def compile_batched(
 class _AcrossPoints:
     """A batch of points on a small model, which by itself would leave most lanes idle."""
 
-    def __init__(self, program: Callable[[int], Program], free: int, passes: Passes) -> None:
-        self._program, self._free, self._passes = program, free, passes
+    def __init__(self, x: Node, free: int, log_density: Node, passes: Passes) -> None:
+        self._x, self._free, self._log_density, self._passes = x, free, log_density, passes
+        self._by_free: dict[int, Any] = {}
 
-    @cached_property
-    def _wide(self) -> Any:
-        program = self._program(_POINTS_AT_ONCE)
-        return _core.Function(program, None, "machine_code" in self._passes, cost_of(program.steps))
+    def _wide(self, free: int) -> Any:
+        if free not in self._by_free:
+            passes = self._passes
+            program = density_program(
+                self._x, free, self._log_density, passes, careful=False, points=_POINTS_AT_ONCE
+            )
+            self._by_free[free] = _core.Function(
+                program, None, "machine_code" in passes, cost_of(program.steps)
+            )
+        return self._by_free[free]
 
     def __call__(self, density: Any, points: Array, with_gradient: bool) -> Any:
-        count = len(points)
-        if count < _FEWEST_ACROSS_POINTS or not with_gradient:
+        count, free = len(points), self._free * with_gradient
+        if count < _FEWEST_ACROSS_POINTS:
             return density.one_by_one(points, with_gradient)
-        values, gradients, checks = np.empty(count), np.empty((count, self._free)), np.empty(count)
+        values, gradients, checks = results = [np.empty(x) for x in (count, (count, free), count)]
         turns, rest = divmod(count, _POINTS_AT_ONCE)
         whole = count - rest
-        self._wide.run(
-            [points[:whole]], [values[:whole], gradients[:whole], checks[:whole]], turns, None
-        )
+        self._wide(free).run([points[:whole]], [each[:whole] for each in results], turns, None)
         checks[whole:] = np.nan
-        if (again := np.flatnonzero(~np.isfinite(checks))).size:
-            values[again], gradients[again] = density.one_by_one(points[again], True)
+        again = np.flatnonzero(~np.isfinite(checks))
+        if not with_gradient:
+            values[again] = density.one_by_one(points[again], False)
+            return values
+        values[again], gradients[again] = density.one_by_one(points[again], True)
         return values, gradients
 
 
@@ -235,10 +245,8 @@ class CompiledDensity:
         self.cost = cost_of(self._program.steps)
         careful = partial(density_program, flat, free, log_density, passes, careful=True)
         many: Callable[..., Any] = _core.Density.one_by_one
-        if self.cost < _MOST_COST_ACROSS_POINTS:
-            many = _AcrossPoints(
-                partial(density_program, flat, free, log_density, passes, False), free, passes
-            )
+        if self.cost < _MOST_COST_ACROSS_POINTS and leaves_lanes_idle(self._program.steps):
+            many = _AcrossPoints(flat, free, log_density, passes)
         native = _core.Density(self._program, careful, "machine_code" in passes, self.cost, many)
         self.native = native
         self.value: Callable[[Any], Any] = native.value

@@ -9,11 +9,11 @@ from logjoint.graph.lowering.lower import lower
 from logjoint.graph.lowering.program import Program
 from logjoint.graph.lowering.repeats import repeat_in_blocks
 from logjoint.graph.lowering.threads import split_large_loops
-from logjoint.graph.node import Node, constant, placeholder
+from logjoint.graph.node import Node, apply, constant, placeholder
 from logjoint.graph.ops.deferred import spelt_out
-from logjoint.graph.ops.movement import rows, zeros
+from logjoint.graph.ops.movement import rows, transpose, zeros
 from logjoint.graph.ops.reduction import reduce_sum
-from logjoint.graph.passes import elementary, short_axes, simplify, transposes
+from logjoint.graph.passes import elementary, gathers, short_axes, simplify, transposes
 from logjoint.graph.passes.coupled import as_coupled_recurrence
 from logjoint.graph.passes.depths import Depths
 from logjoint.graph.passes.expand import expand
@@ -49,7 +49,7 @@ def _rules(passes: Passes, ranges: Ranges, of_adjoints: bool = False) -> dict[st
     tables: list[dict[str, list[Rule]]] = []
     if "simplify" in passes:
         finite = simplify.rules_for_finite_factors(ranges, of_adjoints)
-        tables += [finite, transposes.RULES, simplify.RULES]
+        tables += [finite, transposes.RULES, gathers.RULES, simplify.RULES]
     if "short_axes" in passes:
         tables.append(short_axes.RULES_FOR_ADJOINTS if of_adjoints else short_axes.RULES)
     rules: dict[str, list[Rule]] = {}
@@ -93,7 +93,8 @@ def density_program(
         outputs = [value, gradient, _check(value, gradient, depths)]
         if points:
             one, x = x, placeholder((points, x.size), "x")
-            outputs = batch(outputs, {one: x})
+            # Through an op, the points are set side by side once, and not at each use.
+            outputs = batch(outputs, {one: transpose(apply("finite", transpose(x)))})
         elif "scans" in passes:
             outputs = rewrite(outputs, as_coupled_recurrence)
         if "elementary" in passes:

@@ -93,6 +93,12 @@ def reshape(x: Node, shape: Sequence[int]) -> Node:
     return strided(x, row_major(shape), shape)
 
 
+def source_of_reshapes(x: Node) -> Node:
+    while x.op == "view" and x.size == x.args[0].size and x.attr == row_major(x.shape):
+        x = x.args[0]
+    return x
+
+
 def transpose(x: Node, axes: Sequence[int] | None = None) -> Node:
     order = range(x.ndim)[::-1] if axes is None else axes
     strides = row_major(x.shape).strides

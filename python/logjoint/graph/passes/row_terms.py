@@ -23,6 +23,7 @@ from logjoint.graph.ops.products import design
 from logjoint.graph.plain import unique
 
 LOGARITHMS = ("log", "log1p", "softplus", "logaddexp")
+SIMPLE_OPS = ("add", "sub", "mul", "neg", "square", "abs", "where", "less", "less_equal", "equal")
 
 
 class Term(NamedTuple):
@@ -34,6 +35,17 @@ class Term(NamedTuple):
 
     def flat_weights(self) -> Array:
         return np.broadcast_to(self.weights, self.node.shape).ravel()
+
+
+def weights_of_operand(weights: Array, whole: Node, part: Node) -> Array:
+    """The weights of an operand, given those of the node that it is broadcast in."""
+    if part.shape == whole.shape:
+        return weights
+    if weights.ndim == 0:
+        return weights * (whole.size // part.size)
+    lead = whole.ndim - part.ndim
+    axes = tuple(axis for axis in range(whole.ndim) if axis < lead or part.shape[axis - lead] == 1)
+    return np.broadcast_to(weights, whole.shape).sum(axes).reshape(part.shape)
 
 
 def is_guard(node: Node) -> bool:

@@ -9,12 +9,19 @@ from logjoint.graph.node import Array, Node
 from logjoint.graph.ops.movement import broadcast_to
 from logjoint.graph.passes.ranges import Ranges
 from logjoint.graph.passes.row_layouts import best_layout
-from logjoint.graph.passes.row_terms import LOGARITHMS, Atom, Rows, Term, is_guard, partition
+from logjoint.graph.passes.row_terms import (
+    LOGARITHMS,
+    SIMPLE_OPS,
+    Atom,
+    Rows,
+    Term,
+    is_guard,
+    partition,
+)
 
 _FEWEST_ROWS = 32
 _STREAMS = 16
 _SIMPLE_OP, _FUNCTION = 0.25, 2.5  # cycles for a row
-_SIMPLE_OPS = ("add", "sub", "mul", "neg", "square", "abs", "where", "less", "less_equal", "equal")
 
 
 class _Cluster(NamedTuple):
@@ -94,7 +101,7 @@ def _by_group(cluster: _Cluster, ranges: Ranges) -> list[Term]:
     indices = [atom.column for atom in rows.atoms.values() if atom.kind == "index"]
     if not indices:
         return terms
-    work = sum(_SIMPLE_OP if node.op in _SIMPLE_OPS else _FUNCTION for node in rows.inside)
+    work = sum(_SIMPLE_OP if node.op in SIMPLE_OPS else _FUNCTION for node in rows.inside)
     work += sum(_SIMPLE_OP * atom.column.size / cluster.size for atom in rows.atoms.values())
     layout = best_layout(indices, work, all(ranges[term.node].is_regular for term in terms))
     if layout is None:

@@ -139,9 +139,12 @@ def _matmul(node: Node) -> Node | None:
     if a.ndim == 2 and b.is_constant and (product := _by_design(swap_last(b), swap_last(a))):
         return swap_last(product)
     inner = a.shape[-1]
-    if node.size == 1:
-        return reshape(reduce_sum(reshape(a, (inner,)) * reshape(b, (inner,))), node.shape)
-    if inner > _LONGEST_SHORT_PRODUCT:
+    if node.shape[-2:] == (1, 1):
+        rows = (*node.shape[:-2], inner)
+        return reshape(reduce_sum(reshape(a, rows) * reshape(b, rows), -1), node.shape)
+    # A routine would cost more to call, or to start on each of many matrices, than the work.
+    is_slight = a.shape[-2] * b.shape[-1] <= _LONGEST_SHORT_AXIS
+    if inner > (_LONGEST_SHORT_AXIS if is_slight else _LONGEST_SHORT_PRODUCT):
         return None
     first, *rest = (
         reshape(_slice(a, 1, k), (*a.shape[:-1], 1))

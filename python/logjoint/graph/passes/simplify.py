@@ -15,12 +15,13 @@ from logjoint.graph.node import (
 from logjoint.graph.op import OPS
 from logjoint.graph.ops import formula, special  # noqa: F401 (RULES is made from the op table)
 from logjoint.graph.ops.elementwise import where
-from logjoint.graph.ops.indexing import gather, has_fixed_rows, row_numbers
+from logjoint.graph.ops.indexing import gather
 from logjoint.graph.ops.movement import (
     broadcast_to,
     reshape,
     zeros,
 )
+from logjoint.graph.passes.gathers import push_into_gathers
 from logjoint.graph.passes.ranges import Ranges
 from logjoint.graph.passes.simplify_arrays import ARRAY_RULES
 from logjoint.graph.passes.transposes import lift_transposes
@@ -51,32 +52,6 @@ def _lift_broadcasts(node: Node) -> Node | None:
         if args == node.args
         else broadcast_to(apply(node.op, *args, attr=node.attr), node.shape)
     )
-
-
-def _push_into_gathers(node: Node) -> Node | None:
-    """Works on each row of the tables once, instead of each time it is picked."""
-    index = None
-    for arg in node.args:
-        if not arg.shape:
-            continue
-        if arg.op != "gather" or arg.shape != node.shape or index not in (None, arg.args[1]):
-            return None
-        index = arg.args[1]
-    tables = [arg.args[0] if arg.shape else arg for arg in node.args]
-    shapes = {table.shape for table in tables if table.shape}
-    if index is None or not index.is_constant or len(shapes) > 1 or min(shapes)[0] > 4 * index.size:
-        return None
-    if not has_fixed_rows(next(arg for arg in node.args if arg.shape)):
-        return None
-    rows = row_numbers(index)
-    is_used = np.bincount(rows.ravel(), minlength=min(shapes)[0]) > 0
-    if 2 * is_used.sum() > index.size:
-        return None
-    # A row that nothing picks must not be worked on: its NaN would spoil the gradient.
-    if not is_used.all() and node.op not in ("add", "sub", "neg", "mul"):
-        tables = [gather(x, np.flatnonzero(is_used)) if x.shape else x for x in tables]
-        index = constant((np.cumsum(is_used) - 1)[rows])
-    return gather(apply(node.op, *tables, attr=node.attr), index)
 
 
 def _larger_first(node: Node) -> Node | None:
@@ -253,7 +228,7 @@ _OWN_RULES: dict[str, list[Rule]] = {
 }
 RULES: dict[str, list[Rule]] = {
     **{
-        name: [_lift_broadcasts, lift_transposes, *_OWN_RULES.get(name, ()), _push_into_gathers]
+        name: [_lift_broadcasts, lift_transposes, *_OWN_RULES.get(name, ()), push_into_gathers]
         for name, op in OPS.items()
         if op.kind == "elementwise"
     },

@@ -9,14 +9,13 @@ from logjoint.graph.evaluate import evaluate
 from logjoint.graph.node import (
     Node,
     constant,
-    is_elementwise,
     make,
     remake,
     topological,
 )
 from logjoint.graph.op import OPS
 from logjoint.graph.ops.elementwise import where
-from logjoint.graph.ops.indexing import flat_positions, gather, has_fixed_rows, row_numbers
+from logjoint.graph.ops.indexing import gather, has_fixed_rows
 from logjoint.graph.ops.movement import (
     broadcast_to,
     evenly_picked,
@@ -24,55 +23,17 @@ from logjoint.graph.ops.movement import (
     owners,
     placement_in_source,
     reshape,
+    source_of_reshapes,
     strided,
     zeros,
 )
 from logjoint.graph.ops.products import design
 from logjoint.graph.ops.recurrence import IN_BLOCKS
 from logjoint.graph.ops.reduction import reduce_sum
-from logjoint.graph.passes.row_terms import Rows
 from logjoint.graph.passes.shifts import join_shifted_parts
 from logjoint.graph.strides import compose, placed, row_major
 
 _MOST_PARTS_SEARCHED = 32
-
-
-def _gather(node: Node) -> Node | None:
-    table, index = node.args
-    if not has_fixed_rows(node):
-        return None
-    rows = row_numbers(index)
-    if (
-        table.op == "gather"
-        and table.args[1].ndim == 1
-        and index.size <= table.shape[0]
-        and has_fixed_rows(table)
-    ):
-        return gather(table.args[0], table.args[1].attr[rows])
-    if index.size == 1 or (table.ndim == 1 and _may_be_evenly_spaced(rows)):
-        return evenly_picked(table, flat_positions(node))
-    return None
-
-
-def _subset_of_rows(node: Node) -> Node | None:
-    """Works out only the rows that are picked, where few are picked twice."""
-    table, index = node.args
-    if (
-        table.ndim > 1
-        or not 32 <= index.size < table.size
-        or not is_elementwise(table)
-        or not has_fixed_rows(node)
-    ):
-        return None
-    picked, rows = row_numbers(index), Rows([table], table.shape)
-    if 2 * np.count_nonzero(np.bincount(picked.ravel())) <= index.size or rows.atoms is None:
-        return None
-    return broadcast_to(rows.remade([table], lambda atom: atom.at(picked))[0], node.shape)
-
-
-def _may_be_evenly_spaced(rows: np.ndarray) -> bool:
-    first = rows.reshape(-1, rows.shape[-1])[0, :3].tolist()
-    return len(first) < 3 or first[2] - first[1] == first[1] - first[0] != 0
 
 
 def _view_of_view(node: Node) -> Node | None:
@@ -108,12 +69,6 @@ def _view_of_assembled(node: Node) -> Node | None:
     return evenly_picked(part, placed(within, node.attr, node.shape))
 
 
-def _source_of_reshapes(x: Node) -> Node:
-    while x.op == "view" and x.size == x.args[0].size and x.attr == row_major(x.shape):
-        x = x.args[0]
-    return x
-
-
 def _assemble(node: Node) -> Node | None:
     if len(node.args) > 4 or not is_tiled(node):
         return None
@@ -129,7 +84,7 @@ def _assemble(node: Node) -> Node | None:
         if (
             is_rest
             and not every.attr[0]
-            and _source_of_reshapes(first) is _source_of_reshapes(every.args[2])
+            and source_of_reshapes(first) is source_of_reshapes(every.args[2])
         ):
             return every
     # Data with a parameter or two in it, such as a lagged series, need not be copied.
@@ -160,7 +115,7 @@ def _sum(node: Node) -> Node | None:
         return reduce_sum(x.args[0], axes) * x.args[1]
     if x.op == "scatter" and not node.shape and has_fixed_rows(x):
         return reduce_sum(x.args[0])
-    if not node.shape and (_source_of_reshapes(x) is not x or x.op == "sum"):
+    if not node.shape and (source_of_reshapes(x) is not x or x.op == "sum"):
         return reduce_sum(x.args[0])
     return None
 
@@ -200,7 +155,6 @@ def _scan_of_data(node: Node) -> Node | None:
 
 
 ARRAY_RULES: dict[str, list[Rule]] = {
-    "gather": [_gather, _subset_of_rows],
     "view": [_view_of_view, _view_of_assembled],
     "broadcast": [_broadcast_of_broadcast],
     "assemble": [_assemble, join_shifted_parts],

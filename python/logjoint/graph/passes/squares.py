@@ -10,21 +10,16 @@ from typing import NamedTuple
 import numpy as np
 
 from logjoint.graph.node import Array, Node, Shape, apply, constant, topological
-from logjoint.graph.ops.indexing import has_fixed_rows
 from logjoint.graph.ops.products import design
+from logjoint.graph.passes.affine import Affine, affine_form, is_by_group
 from logjoint.graph.passes.factors import factors_of, product_of
 from logjoint.graph.passes.row_terms import Partition, Rows, Term, partition
 from logjoint.graph.passes.sparse import COLUMNS_PER_GATHER
 
 _FEWEST_ROWS = 12
 _MOST_COLUMNS, _MOST_GROUPED_COLUMNS = 512, 12
-_MOST_NODES = 2000
 _ROWS_AT_ONCE = 1 << 14
 _MOST_WORK_ON_INDICATORS = 5e7  # about five milliseconds
-
-# For each node, what multiplies it: an array that broadcasts to the rows. A design node's is for
-# all its columns. The key None has the part that is constant.
-Affine = dict[Node | None, Array]
 
 
 class _Columns(NamedTuple):
@@ -38,6 +33,13 @@ class _Columns(NamedTuple):
         return self.data[start:stop] * self.weights[start:stop, None]
 
 
+class _Plan(NamedTuple):
+    groups: Partition
+    grouped: list[Node]  # the same within each group
+    crossed: dict[Node, Partition]  # by other groupings, with a column for each of their groups
+    by_group_width: int
+
+
 def collapse_squares(term: Term) -> list[Term] | None:
     shape, count = term.node.shape, term.node.size
     if count < _FEWEST_ROWS or term.node.op not in ("square", "mul"):
@@ -46,43 +48,21 @@ def collapse_squares(term: Term) -> list[Term] | None:
     squared = [
         x
         for x, power in powers.items()
-        if power == 2 and x.shape == shape and not _is_by_group(x, shape)
+        if power == 2 and x.shape == shape and not is_by_group(x, shape)
     ]
     weights = term.flat_weights()
     direction = 1.0 if weights.min() >= 0 else -1.0
     if len(squared) != 1 or not (weights * direction >= 0).all():
         return None
     del powers[squared[0]]
-    affine = _affine(squared[0])
-    if affine is None or not all(_is_by_group(x, shape) for x in powers):
+    affine = affine_form(squared[0])
+    if affine is None or not all(is_by_group(x, shape) for x in powers):
         return None
+    plan = _plan(affine, list(powers), shape)
+    if plan is None:
+        return None
+    groups, grouped, crossed, by_group_width = plan
     root = np.sqrt(weights * direction)
-    grouped = [x for x in affine if x and x.size > 1 and x.op != "design"]
-    groups = _groups_of([*grouped, *powers], shape)
-    crossed: dict[Node, Partition] = {}
-    if groups is None and not powers:
-        groups, crossed = _finest_and_crossed(grouped, shape)
-        grouped = [x for x in grouped if x not in crossed]
-    if groups is None:
-        return None
-    shared_nodes = [x for x in affine if x and x not in grouped]
-    width = len(grouped) + 1
-    for x in shared_nodes:
-        width += (
-            len(crossed[x].first) if x in crossed else x.args[1].size if x.op == "design" else 1
-        )
-    # A factor that differs by group makes every column one of the group's.
-    by_group_width = width if powers else len(grouped)
-    rows_left = by_group_width * len(groups.first)
-    if width > min(_MOST_COLUMNS, count / 2) or by_group_width > _MOST_GROUPED_COLUMNS:
-        return None
-    if rows_left > count / 1.5:
-        return None
-    if crossed:
-        columns_before = width + sum(COLUMNS_PER_GATHER - len(x.first) for x in crossed.values())
-        is_cheaper = (rows_left + width) * width < count * columns_before
-        if not is_cheaper or count * width**2 > _MOST_WORK_ON_INDICATORS:
-            return None
 
     def columns(x: Node | None) -> _Columns:
         scale = np.broadcast_to(affine[x], shape).ravel() * root
@@ -94,7 +74,7 @@ def collapse_squares(term: Term) -> list[Term] | None:
             return _Columns(indicators, scale, _levels([x], shape, crossed[x])[0])
         return _Columns(np.ones((count, 1), np.int8), scale, x)
 
-    shared = [columns(x) for x in (*shared_nodes, None)]
+    shared = [columns(x) for x in affine if x and x not in grouped] + [columns(None)]
     remade = _levels([*grouped, *powers], shape, groups)
     levels, factor = remade[: len(grouped)], constant(1.0)
     for x, power in zip(remade[len(grouped) :], powers.values(), strict=True):
@@ -109,6 +89,33 @@ def collapse_squares(term: Term) -> list[Term] | None:
         return None
     signed = np.asarray(sign * direction)
     return [Term(term.coefficient, signed, apply("square", x) * factor) for x in residuals]
+
+
+def _plan(affine: Affine, factors: list[Node], shape: Shape) -> _Plan | None:
+    """None unless the triangular factors would be less work than the rows."""
+    count = math.prod(shape)
+    grouped = [x for x in affine if x and x.size > 1 and x.op != "design"]
+    groups = _groups_of([*grouped, *factors], shape)
+    crossed: dict[Node, Partition] = {}
+    if not factors and (groups is None or len(grouped) * len(groups.first) > count / 1.5):
+        groups, crossed = _finest_and_crossed(grouped, shape)
+        grouped = [x for x in grouped if x not in crossed]
+    if groups is None:
+        return None
+    plain_width = sum(x.args[1].size if x and x.op == "design" else 1 for x in affine)
+    width = plain_width + sum(len(each.first) - 1 for each in crossed.values())
+    # A factor that differs by group makes every column one of the group's.
+    by_group_width = width if factors else len(grouped)
+    rows_left = by_group_width * len(groups.first)
+    is_small = width <= min(_MOST_COLUMNS, count / 2) and by_group_width <= _MOST_GROUPED_COLUMNS
+    if not is_small or rows_left > count / 1.5:
+        return None
+    if crossed and (
+        (rows_left + width) * width > count * (plain_width + COLUMNS_PER_GATHER * len(crossed))
+        or count * width**2 > _MOST_WORK_ON_INDICATORS
+    ):
+        return None
+    return _Plan(groups, grouped, crossed, by_group_width)
 
 
 def _groups_of(nodes: list[Node], shape: Shape) -> Partition | None:
@@ -130,68 +137,6 @@ def _finest_and_crossed(
         return None, {}
     finest = max(each.values(), key=lambda groups: len(groups.first))
     return finest, {x: groups for x, groups in each.items() if not finest.decides(groups.group)}
-
-
-def _is_by_group(node: Node, shape: Shape) -> bool:
-    """Whether rows differ only in which elements of some arrays they use."""
-    count = math.prod(shape)
-    border = Rows([node], shape).border
-    return all(
-        not x.is_constant
-        and ((x.op == "gather" and has_fixed_rows(x)) or x.size < count)
-        and x.op != "design"
-        for x in border
-    )
-
-
-def _affine(root: Node) -> Affine | None:
-    shape = root.shape
-
-    def is_leaf(node: Node) -> bool:
-        return node.size == 1 or node.shape != shape or node.op not in ("add", "sub", "neg", "mul")
-
-    order = topological([root], is_leaf)
-    if len(order) > _MOST_NODES:
-        return None
-    forms: dict[Node, Affine] = {}
-    for node in order:
-        parts = [forms[arg] for arg in node.args] if not is_leaf(node) else []
-        if node.is_constant:
-            forms[node] = {None: node.value}
-        elif not parts:
-            if not ((node.op == "design" and node.shape == shape) or _is_by_group(node, shape)):
-                return None
-            forms[node] = {node: np.ones(())}
-        elif node.op == "mul":
-            product = _product(*parts)
-            if product is None:
-                return None
-            forms[node] = product
-        else:
-            forms[node] = form = dict(parts[0]) if node.op != "neg" else {}
-            for x, scale in parts[-1].items():
-                form[x] = form.get(x, 0.0) + (scale if node.op == "add" else -scale)
-    return {None: np.zeros(())} | forms[root]
-
-
-def _product(left: Affine, right: Affine) -> Affine | None:
-    if min(len(left), len(right)) > 1 and len(left) * len(right) > _MOST_GROUPED_COLUMNS:
-        return None
-    form: Affine = {}
-    for a, first in left.items():
-        for b, second in right.items():
-            x = a or b
-            if a and b:
-                matrix, other = (a, b) if a.op == "design" else (b, a)
-                if matrix.op == "design" and other.size > 1:
-                    return None
-                x = (
-                    design(matrix.args[0], matrix.args[1] * other)
-                    if matrix.op == "design"
-                    else a * b
-                )
-            form[x] = form.get(x, 0.0) + first * second
-    return form
 
 
 def _combination(factor: Array, columns: list[_Columns]) -> Node:

@@ -4,7 +4,6 @@ Whatever does not vary by row leaves the sum: constants become weights, and scal
 Weights pass down through all that is linear, so `sum(y * (X @ beta))` becomes a dot product.
 """
 
-import functools
 import heapq
 import math
 from collections.abc import Iterator
@@ -14,12 +13,13 @@ import numpy as np
 from logjoint.graph.node import Array, Node, apply, constant, number
 from logjoint.graph.ops.elementwise import where
 from logjoint.graph.ops.indexing import flat_positions, gather, has_fixed_rows
-from logjoint.graph.ops.movement import broadcast_to, reshape
+from logjoint.graph.ops.movement import reshape
+from logjoint.graph.passes.data_choices import DataChoices
 from logjoint.graph.passes.depths import Depths
 from logjoint.graph.passes.factors import factors_of, product_of
 from logjoint.graph.passes.ranges import Ranges
 from logjoint.graph.passes.rewrite import rewrite
-from logjoint.graph.passes.row_terms import Atom, Rows, Term, is_guard
+from logjoint.graph.passes.row_terms import Term, is_guard, weights_of_operand
 from logjoint.graph.passes.rows import rearrange_rows
 from logjoint.graph.passes.sparse import thin_out
 from logjoint.graph.passes.squares import collapse_squares
@@ -27,14 +27,13 @@ from logjoint.graph.passes.total import add_up_terms
 from logjoint.graph.strides import placed, positions
 
 _MOST_COEFFICIENTS = 4
-_FEWEST_ROWS_TO_SPLIT = 32
 
 
 def regroup_terms(
     log_density: Node, passes: frozenset[str], depths: Depths, ranges: Ranges
 ) -> Node:
     with np.errstate(all="ignore"):
-        terms = _Distributor(depths, ranges).leaves(log_density)
+        terms = _Distributor(log_density, depths, ranges).leaves()
         if "squares" in passes:
             terms = [new for term in terms for new in collapse_squares(term) or [term]]
         if "rows" in passes:
@@ -44,30 +43,20 @@ def regroup_terms(
         return add_up_terms(terms, depths, by_products="elementary" in passes)
 
 
-def _reduced(weights: Array, whole: Node, part: Node) -> Array:
-    """The weights of an operand, given those of the node that it is broadcast in."""
-    if part.shape == whole.shape:
-        return weights
-    if weights.ndim == 0:
-        return weights * (whole.size // part.size)
-    lead = whole.ndim - part.ndim
-    axes = tuple(axis for axis in range(whole.ndim) if axis < lead or part.shape[axis - lead] == 1)
-    return np.broadcast_to(weights, whole.shape).sum(axes).reshape(part.shape)
-
-
 class _Distributor:
     """Visits each node after all that use it, so that shared ones are taken apart once."""
 
-    def __init__(self, depths: Depths, ranges: Ranges) -> None:
+    def __init__(self, root: Node, depths: Depths, ranges: Ranges) -> None:
         self.one = constant(1.0)
         self.ranges = ranges
         self.depths = depths
         self.pending: dict[Node, dict[Node, Array]] = {}
         self.queue: list[tuple[int, int, Node]] = []
         self.pushed = 0
-
-    def leaves(self, root: Node) -> list[Term]:
+        self.choices = DataChoices(root, ranges)
         self._push(Term(self.one, np.ones(()), root))
+
+    def leaves(self) -> list[Term]:
         found = []
         while self.queue:
             node = heapq.heappop(self.queue)[2]
@@ -102,13 +91,13 @@ class _Distributor:
         if op in ("add", "sub", "neg", "finite", "broadcast"):
             signs = {"sub": (1, -1), "neg": (-1,)}.get(op, (1, 1))
             for arg, sign in zip(args, signs, strict=False):
-                yield Term(coefficient, _reduced(weights, node, arg) * sign, arg)
+                yield Term(coefficient, weights_of_operand(weights, node, arg) * sign, arg)
         elif op == "where" and number(args[1]) == -math.inf:
             # Outside a support, the careful program gives the answer.
             yield Term(coefficient, weights, where(args[0], math.nan, 0.0))
-            yield Term(coefficient, _reduced(weights, node, args[2]), args[2])
+            yield Term(coefficient, weights_of_operand(weights, node, args[2]), args[2])
         elif op == "where" and args[0].is_constant:
-            yield from _split_by_data(term)
+            yield from self.choices.split(term)
         elif op == "sum":
             spread = np.expand_dims(np.broadcast_to(weights, node.shape), node.attr)
             yield Term(coefficient, spread if weights.ndim else weights, args[0])
@@ -172,23 +161,7 @@ class _Distributor:
         rest = product_of(varying)
         if scalars:
             coefficient = coefficient * reshape(product_of(scalars), ())
-        yield Term(coefficient, _reduced(np.asarray(weights * sign), node, rest), rest)
-
-
-def _split_by_data(term: Term) -> Iterator[Term]:
-    """Works each branch of a choice that the data make out for its own rows alone."""
-    condition, *branches = term.node.args
-    shape = term.node.shape
-    each = [Rows([branch], shape) for branch in branches]
-    if term.node.size < _FEWEST_ROWS_TO_SPLIT or any(rows.atoms is None for rows in each):
-        return
-    is_first = np.broadcast_to(condition.attr != 0, shape).ravel()
-    for branch, rows, is_taken in zip(branches, each, (is_first, ~is_first), strict=True):
-        if (taken := np.flatnonzero(is_taken)).size:
-            (node,) = rows.remade([branch], functools.partial(Atom.at, rows=taken))
-            yield Term(
-                term.coefficient, term.flat_weights()[taken], broadcast_to(node, taken.shape)
-            )
+        yield Term(coefficient, weights_of_operand(np.asarray(weights * sign), node, rest), rest)
 
 
 def _is_linear(node: Node) -> bool:

@@ -1,0 +1,124 @@
+"""Local rules for gathers: work is done on the table's rows or those picked, whichever is less."""
+
+import numpy as np
+
+from logjoint.graph.builder import Rule
+from logjoint.graph.node import Array, Node, apply, constant, is_elementwise, make
+from logjoint.graph.ops.indexing import flat_positions, gather, has_fixed_rows, row_numbers
+from logjoint.graph.ops.movement import (
+    broadcast_to,
+    evenly_picked,
+    reshape,
+    source_of_reshapes,
+    strided,
+)
+from logjoint.graph.passes.row_terms import Rows
+from logjoint.graph.strides import placement, row_major
+
+
+def push_into_gathers(node: Node) -> Node | None:
+    """Works on each row of the tables once, instead of each time it is picked."""
+    index = None
+    for arg in node.args:
+        if not arg.shape:
+            continue
+        if arg.op != "gather" or arg.shape != node.shape or index not in (None, arg.args[1]):
+            return None
+        index = arg.args[1]
+    tables = [arg.args[0] if arg.shape else arg for arg in node.args]
+    if index is None or len({table.shape for table in tables if table.shape}) > 1:
+        return None
+    is_used = _rows_worth_sharing(next(arg for arg in node.args if arg.shape))
+    if is_used is None:
+        return None
+    if node.op not in ("add", "sub", "neg", "mul"):
+        tables, index = _only_used(tables, index, is_used)
+    return gather(apply(node.op, *tables, attr=node.attr), index)
+
+
+def _rows_worth_sharing(picking: Node) -> Array | None:
+    """Which rows a gather picks, if it picks them twice or more on average."""
+    table, index = picking.args
+    if table.shape[0] > 4 * index.size or not has_fixed_rows(picking):
+        return None
+    is_used = np.bincount(row_numbers(index).ravel(), minlength=table.shape[0]) > 0
+    return is_used if 2 * is_used.sum() <= index.size else None
+
+
+def _only_used(tables: list[Node], index: Node, is_used: Array) -> tuple[list[Node], Node]:
+    """A row that nothing picks must not be worked on: its NaN would spoil the gradient."""
+    if is_used.all():
+        return tables, index
+    used = [gather(x, np.flatnonzero(is_used)) if x.shape else x for x in tables]
+    return used, constant((np.cumsum(is_used) - 1)[row_numbers(index)])
+
+
+def _reduction_within_rows(node: Node) -> Node | None:
+    (x,) = node.args
+    if x.op != "gather" or node.attr[0] < (lead := x.args[1].ndim):
+        return None
+    if (is_used := _rows_worth_sharing(x)) is None:
+        return None
+    (table,), index = _only_used([x.args[0]], x.args[1], is_used)
+    axes = tuple(axis - lead + 1 for axis in node.attr)
+    return gather(make(node.op, (table,), table.shape[:1] + node.shape[lead:], axes), index)
+
+
+def _view_within_rows(node: Node) -> Node | None:
+    (x,), (offset, strides) = node.args, node.attr
+    if x.op != "gather" or x.args[0].ndim == 1:
+        return None
+    table, index = x.args
+    lead, width = index.ndim, x.size // index.size
+    if node.shape[:lead] != index.shape or strides[:lead] != row_major(x.shape).strides[:lead]:
+        return None
+    reaches = [stride * (n - 1) for stride, n in zip(strides, node.shape, strict=True)][lead:]
+    lowest = offset + sum(reach for reach in reaches if reach < 0)
+    if lowest < 0 or lowest + sum(map(abs, reaches)) >= width:
+        return None
+    shape = table.shape[:1] + node.shape[lead:]
+    return gather(strided(table, placement(offset, (width, *strides[lead:]), shape), shape), index)
+
+
+def _gather(node: Node) -> Node | None:
+    table, index = node.args
+    if not has_fixed_rows(node):
+        return None
+    rows, inner = row_numbers(index), source_of_reshapes(table)
+    if inner.op == "gather" and index.size <= table.shape[0] and has_fixed_rows(inner):
+        if inner is table and table.args[1].ndim == 1:
+            return gather(table.args[0], table.args[1].attr[rows])
+        if table.ndim == 1:
+            source = reshape(inner.args[0], (inner.args[0].size,))
+            return gather(source, flat_positions(inner).ravel()[rows])
+    if index.size == 1 or (table.ndim == 1 and _may_be_evenly_spaced(rows)):
+        return evenly_picked(table, flat_positions(node))
+    return None
+
+
+def _may_be_evenly_spaced(rows: Array) -> bool:
+    first = rows.reshape(-1, rows.shape[-1])[0, :3].tolist()
+    return len(first) < 3 or first[2] - first[1] == first[1] - first[0] != 0
+
+
+def _subset_of_rows(node: Node) -> Node | None:
+    """Works out only the rows that are picked, where few are picked twice."""
+    table, index = node.args
+    if (
+        table.ndim > 1
+        or not 32 <= index.size < table.size
+        or not is_elementwise(table)
+        or not has_fixed_rows(node)
+    ):
+        return None
+    picked, rows = row_numbers(index), Rows([table], table.shape)
+    if 2 * np.count_nonzero(np.bincount(picked.ravel())) <= index.size or rows.atoms is None:
+        return None
+    return broadcast_to(rows.remade([table], lambda atom: atom.at(picked))[0], node.shape)
+
+
+RULES: dict[str, list[Rule]] = {
+    "gather": [_gather, _subset_of_rows],
+    "view": [_view_within_rows],
+    **{op: [_reduction_within_rows] for op in ("sum", "max", "logsumexp")},
+}

@@ -1,0 +1,131 @@
+"""Rewrites that change where elements lie, or which are worked out, keep the value and gradient."""
+
+import numpy as np
+import pytest
+from scipy import special, stats
+
+import logjoint as lj
+from graph.rewrite_checks import GROUP, HITS, RNG, N, X, Y, assert_matches, density_of, longest_loop
+
+
+def factor_of(terms, size):
+    return density_of(lambda x: lj.factor("f", np.sum(terms(x))), size)
+
+
+def assert_is_sum_of(density, terms):
+    assert_matches(density, lambda x: np.sum(terms(x)), RNG.normal(size=density.dimension) / 2)
+
+
+WINDOWS = {
+    "differences": lambda x: np.diff(x) ** 2,
+    "second differences": lambda x: np.sin(np.diff(x, 2)),
+    "seasons": lambda x: np.sin(sum(x[k : 109 + k] for k in range(12))),
+    "along rows": lambda x: np.sin(np.diff(x.reshape(3, 40), axis=1)),
+    "along columns": lambda x: np.sin(np.diff(x.reshape(40, 3), axis=0)),
+}
+
+
+@pytest.mark.parametrize("name", WINDOWS)
+def test_shifted_adjoints_are_not_added_in_place(name):
+    density = factor_of(WINDOWS[name], 120)
+    assert "+=" not in density.explain()
+    assert_is_sum_of(density, WINDOWS[name])
+
+
+def test_a_transpose_does_not_cut_a_loop():
+    def terms(x):
+        return np.sin(np.tanh(x[:20, None] * x[20:]).T * Y.reshape(30, 20))
+
+    density = factor_of(terms, 50)
+    assert sum(f"loop {shape}" in density.explain() for shape in ([20, 30], [30, 20])) == 1
+    assert density.explain().count("tanh") == 1
+    assert_is_sum_of(density, terms)
+
+
+@pytest.mark.parametrize("rows", [np.arange(N), np.arange(N - 40), np.arange(N) % 300])
+def test_crossed_groups_become_a_grid(rows):
+    order = RNG.permutation(len(rows))
+    item, person = rows[order] % 15, rows[order] // 15
+
+    def terms(x):
+        return np.sin(x[:15][item] * x[15:][person] + Y[order])
+
+    density = factor_of(terms, 55)
+    assert "[constant" not in density.explain().replace("] = constant", "")
+    assert_is_sum_of(density, terms)
+
+
+def test_a_grid_invents_no_row_that_could_be_invalid():
+    first, second = np.nonzero(1 - np.eye(24))
+
+    def terms(x):
+        return np.log((x[first] - x[second]) ** 2)
+
+    density = factor_of(terms, 24)
+    assert "[24, 24]" not in density.explain()
+    assert_matches(density, lambda x: terms(x).sum(), np.arange(24.0))
+
+
+def test_crossed_normal_effects_collapse():
+    other = RNG.integers(0, 30, N)
+
+    def mean(x):
+        return x[:12][GROUP] * x[72] + x[12:42][other] + x[42:72][other] * X[:, 0] + x[73] * X[:, 1]
+
+    density = density_of(lambda x: lj.sample("y", lj.Normal(mean(x), 2), obs=Y), 74)
+    assert longest_loop(density) < N / 4
+    assert_matches(density, lambda x: stats.norm.logpdf(Y, mean(x), 2).sum(), RNG.normal(size=74))
+
+
+def test_a_design_is_applied_to_its_distinct_rows_and_live_columns():
+    steps = (Y[:, None] > np.linspace(-3, 3, 20)) * 1.0
+    switches = np.array([1.0, 0.0, 2.0])
+
+    def terms(x):
+        return np.sin(steps @ x[:20] + X @ (x[20:] * switches) + 0 * np.tanh(x[0] * Y))
+
+    density = factor_of(terms, 23)
+    assert "loop [21]" in density.explain() and "tanh" not in density.explain()
+    assert_is_sum_of(density, terms)
+
+
+def test_a_coefficient_that_is_switched_off_keeps_its_nan():
+    density = factor_of(lambda x: np.sin(X @ (np.log(x) * np.array([1.0, 0.0, 2.0]))), 3)
+    assert density([1.0, -1.0, 1.0]) == -np.inf
+
+
+def test_cutpoints_by_item_are_worked_out_once_an_item():
+    answers = RNG.integers(0, 4, N)
+
+    def cutpoints(x):
+        return np.cumsum(np.exp(x[1:].reshape(12, 3)), axis=1)[GROUP]
+
+    def exact(x):
+        below = special.expit(cutpoints(x) - x[0] * Y[:, None])
+        return np.log(np.diff(below, prepend=0, append=1)[np.arange(N), answers]).sum()
+
+    density = density_of(
+        lambda x: lj.sample("y", lj.OrderedLogistic(x[0] * Y, cutpoints(x)), obs=answers), 37
+    )
+    assert longest_loop(density) <= N
+    assert_matches(density, exact, RNG.normal(size=37) / 2)
+
+
+def test_branches_that_share_a_function_do_not_repeat_it():
+    def terms(x):
+        shared = np.tanh(x[0] * Y)
+        return sum(np.where(X[:, k] < 1, shared * x[k], 0) for k in range(3)) + HITS
+
+    density = factor_of(terms, 3)
+    assert density.explain().count("tanh") == 1
+    assert_is_sum_of(density, terms)
+
+
+def test_constants_that_differ_in_one_element_stay_apart():
+    changed = Y.copy()
+    changed[5] += 1
+
+    def terms(x):
+        return np.sin(x[0] * Y) - 2 * np.sin(x[0] * changed)
+
+    assert_is_sum_of(factor_of(terms, 1), terms)

@@ -1,0 +1,85 @@
+"""Scans that run in blocks give what their steps give one by one."""
+
+import numpy as np
+import pytest
+
+import logjoint as lj
+from graph.rewrite_checks import RNG, Y, assert_matches, density_of
+from logjoint.graph import build as g
+from logjoint.graph.compile import ALL_PASSES, compile_function
+
+
+def one_by_one(step, state, xs):
+    ys = []
+    for x in xs:
+        state, y = step(state, x)
+        ys.append(y)
+    return state, np.array(ys)
+
+
+def assert_scan_matches(terms, size, mark):
+    density = density_of(lambda x: lj.factor("f", np.sum(terms(lj.scan, x))), size)
+    assert mark in density.explain()
+    assert_matches(density, lambda x: np.sum(terms(one_by_one, x)), RNG.normal(size=size) / 4)
+
+
+@pytest.mark.parametrize("length", [16, 19, 67])
+@pytest.mark.parametrize(("states", "is_steady"), [(2, True), (3, True), (4, True), (2, False)])
+def test_states_that_mix_linearly(states, is_steady, length):
+    def terms(scan, x):
+        matrix = x[states:].reshape(states, states)
+
+        def step(h, y):
+            return matrix @ (h if is_steady else h * np.cos(y)) + y, h
+
+        return np.sin(scan(step, x[:states], Y[:length])[1])
+
+    assert_scan_matches(terms, states + states**2, "coupled_recurrence")
+
+
+def test_the_adjoint_of_two_states_is_such_a_scan():
+    def terms(scan, x):
+        def step(carry, y):
+            a, b = carry
+            return (np.tanh(a * x[0] + b), np.sin(b * x[1] - a + y)), a * b
+
+        return scan(step, (x[2], 0.5), Y[:50])[1]
+
+    assert_scan_matches(terms, 3, "coupled_recurrence")
+
+
+def test_blocks_that_overflow_give_way_to_the_steps():
+    def likelihood(x):
+        step = lambda h, _: (h[::-1] * np.array([1e200, 1e-200]) * x[0], None)  # noqa: E731
+        lj.factor("f", lj.scan(step, np.array([1.0, 1e-200]), length=40)[0][0])
+
+    value, gradient = density_of(likelihood, 1).value_and_grad([1.0])
+    assert (value, gradient[0]) == (pytest.approx(1), pytest.approx(40))
+
+
+def test_a_kalman_filter_stops_once_its_variance_settles():
+    def terms(scan, x):
+        noise, drift = np.exp(x[0]), np.exp(x[1])
+
+        def step(carry, y):
+            mean, variance = carry
+            total = variance + noise
+            after = (mean + variance / total * (y - mean), variance * noise / total + drift)
+            return after, np.log(total) + (y - mean) ** 2 / total
+
+        return scan(step, (0.0, 1.0), Y[:203])[1]
+
+    assert_scan_matches(terms, 2, "until nothing changes")
+
+
+@pytest.mark.parametrize("passes", [ALL_PASSES, ALL_PASSES - {"machine_code"}])
+@pytest.mark.parametrize("rate", [0.5, 2.8, 3.2, 3.5, 3.83, 3.99])
+def test_settled_and_unsettled_scans_keep_every_bit(rate, passes):
+    """The logistic map dies out, settles, cycles with period 2, 4 or 3, or never repeats."""
+    given, state = g.placeholder(()), g.placeholder(())
+    after = state * (1.0 - state) * given
+    _, (states,) = g.scan([state], [after], [g.constant(0.3)], [], [], [state], 2005)
+    compiled = compile_function([given], [states], passes)
+    assert "until nothing changes" in compiled.explain()
+    expected = one_by_one(lambda h, _: (h * (1 - h) * rate, h), 0.3, range(2005))[1]
+    assert np.array_equal(compiled(rate)[0], expected)
