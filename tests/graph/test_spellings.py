@@ -111,6 +111,82 @@ def scores_of_alternatives(x):
     return total
 
 
+@spelling(tanh=1)
+def groups_by_masks(x):
+    groups, picked, added = np.arange(40) % 9, Y[3], x[20]
+    for j in range(8):
+        picked = np.where(groups == j, x[j] + Y[:2].T @ x[j : j + 2], picked)
+        added = added + (groups == j) * np.tanh(x[8 + j] * Y[0])
+    return np.sum(picked * added)
+
+
+@spelling(recurrence=2, sum=4)
+def prefixes_and_suffixes(x):
+    head, tail = np.tanh(x), np.exp(x)
+    return sum(head[: t + 1].sum() * np.log(tail[t:].sum()) for t in range(1, SIZE - 1))
+
+
+@spelling(recurrence=1, scatter=0)
+def risk_sets(x):
+    scores = x[0] * Y[0] + x[1] * Y[1]
+    return sum(np.log(np.exp(scores[Y[2] >= time]).sum()) for time in np.sort(Y[2])[:30])
+
+
+@spelling()
+def risk_sets_as_a_matrix(x):
+    return np.log((Y[2] >= Y[2, :30, None]) @ np.exp(x[0] * Y[0])).sum()
+
+
+@spelling(recurrence=0)
+def windows(x):
+    return sum(np.exp(x[t : t + 8 + t % 3]).sum() ** 2 for t in range(14))
+
+
+def log_sum(terms, axis=0):
+    return np.logaddexp.reduce(terms, axis)
+
+
+@spelling(markov=1, scan=0)
+def forward_algorithm_in_a_scan(x):
+    def step(weights, value):
+        return log_sum(weights[:, None] + x[:9].reshape(3, 3)) - (value - x[9:12]) ** 2, None
+
+    return log_sum(lj.scan(step, x[12:15], Y[0])[0] + x[15:18])
+
+
+@spelling(markov=1, scan=0)
+def forward_algorithm_on_scalars(x):
+    weights = [x[12], x[13], x[14]]
+    for value in Y[0]:
+        weights = [
+            log_sum(
+                np.stack([weights[j] + x[3 * j + k] - (value - x[9 + k]) ** 2 for j in range(3)])
+            )
+            for k in range(3)
+        ]
+    return log_sum(np.stack(weights))
+
+
+@spelling(markov=1, scan=0)
+def forward_algorithm_with_barred_and_changing_moves(x):
+    def step(weights, value):
+        a, b, c = weights
+        new = np.logaddexp(a + x[0] * value, c + x[1]), np.logaddexp(a - value, b + x[2]), b + x[3]
+        return new, None
+
+    a, b, _ = lj.scan(step, (x[4], x[5], 0.0), Y[0])[0]
+    return np.logaddexp(a, b - x[6])
+
+
+@spelling(markov=0)
+def filtered_weights_are_read_too(x):
+    def step(weights, value):
+        return log_sum(weights[:, None] + x[:4].reshape(2, 2)) + value * x[4:6], weights[0]
+
+    last, firsts = lj.scan(step, x[6:8], Y[0])
+    return log_sum(last + firsts[7])
+
+
 def chosen(probs):
     return lj.Categorical(probs=probs).logpdf(LABELS).sum()
 

@@ -206,7 +206,7 @@ def two_coupled_states(x, rng, n):
         yield miss(new, rng.random())
 
 
-@loop("scan")
+@loop("markov")
 def only_the_last_state_is_used(x, rng, n):
     forward, moves = item(x, slice(3)), g.reshape(item(x, slice(3, 12)), (3, 3))
     for value in rng.normal(size=n):

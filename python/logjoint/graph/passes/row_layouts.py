@@ -102,5 +102,6 @@ def _grid(down: Partition, across: Partition, most_places: float) -> Layout | No
     repeat, starts = np.arange(sizes.max())[:, None], np.cumsum(sizes) - sizes
     places = np.minimum(starts + np.minimum(repeat, sizes - 1), len(cell) - 1)
     rows = np.argsort(cell, kind="stable")[places].reshape(-1, *shape)
+    rows = rows if len(rows) > 1 else rows[0]
     steady = [(across, across.first), (down, down.first[:, None])]
     return Layout(rows, (repeat < sizes).reshape(rows.shape), steady)

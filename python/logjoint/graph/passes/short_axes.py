@@ -12,10 +12,12 @@ from logjoint.graph.ops.indexing import gather
 from logjoint.graph.ops.movement import broadcast_to, reshape, stack, strided, view
 from logjoint.graph.ops.products import design, swap_last
 from logjoint.graph.ops.reduction import reduce_sum
+from logjoint.graph.passes.running import nested_product
 from logjoint.graph.passes.sparse import sparse_product
 from logjoint.graph.strides import Placement, row_major
 
 _LONGEST_SHORT_AXIS = 12
+_LONGEST_STACK = 32
 _LONGEST_SHORT_PRODUCT = 4
 _MOST_DESIGN_COLUMNS = 512
 _LARGEST_COPIED_AGAIN = 1 << 14
@@ -76,7 +78,8 @@ def _reduction(node: Node) -> Node | None:
     length = x.shape[axis]
     # A maximum would otherwise be a call, which ends the loop.
     longest = {"sum": node.size // 2, "logsumexp": node.size, "max": length}[node.op]
-    if others or length > min(_LONGEST_SHORT_AXIS, max(longest, 2)):
+    is_stack = x.op == "assemble" and len(x.args) == length
+    if others or length > min(_LONGEST_STACK if is_stack else _LONGEST_SHORT_AXIS, max(longest, 2)):
         return None
     columns = _columns(x, axis, range(length))
     if columns is None:
@@ -120,6 +123,8 @@ def _view(node: Node) -> Node | None:
 def _by_design(matrix: Node, b: Node) -> Node | None:
     """matrix @ b, for a constant matrix."""
     (length, inner), count = matrix.shape, b.shape[1]
+    if count == 1 and (product := nested_product(matrix.attr, b)):
+        return reshape(product, (length, 1))
     if count == 1 and inner > _MOST_DESIGN_COLUMNS:
         product = sparse_product(matrix, reshape(b, (inner,)))
         return product and reshape(product, (length, 1))

@@ -44,7 +44,11 @@ def _without_repeats(matrix: Node, coefficients: Node) -> Node | None:
     if matrix.ndim != 2 or matrix.shape[1] < 1.5 * COLUMNS_PER_GATHER:
         return None
     equal = partition([matrix.attr], matrix.shape[0], matrix.shape[0] / 8)
-    return equal and gather(design(constant(matrix.attr[equal.first]), coefficients), equal.group)
+    if equal is None:
+        return None
+    distinct = constant(matrix.attr[equal.first])
+    product = sparse_product(distinct, coefficients) or design(distinct, coefficients)
+    return gather(product, equal.group)
 
 
 def thin_out(node: Node) -> Node | None:

@@ -3,11 +3,13 @@
 It goes by dataflow, so the order of statements and the shape of the loops do not matter.
 
 1. `table` numbers the nodes and sorts them into families that compute alike.
-2. `chains` finds what truly recurs, and `reroll` makes it a scan. `ragged` joins the
-   vectors of a loop over groups.
+2. `chains` finds what truly recurs, and `reroll` makes it a scan. `ragged` and `masks` join
+   the vectors of a loop over groups.
 3. `plan` works down from the roots, and packs the terms of a sum, the items of a stack and then
    their arguments, position by position. `sums` lays out the terms.
 4. `emit` builds one array node for each pack, with the rows along its last axis.
+
+Around that, `scans` treats the loops inside a step and the scans inside a loop.
 """
 
 from collections.abc import Sequence
@@ -18,10 +20,15 @@ from logjoint.graph.node import Node
 from logjoint.graph.ops.deferred import spelt_out
 from logjoint.graph.passes.vectorise.chains import find_chains
 from logjoint.graph.passes.vectorise.emit import emit
+from logjoint.graph.passes.vectorise.masks import join_masked
 from logjoint.graph.passes.vectorise.plan import plan
 from logjoint.graph.passes.vectorise.ragged import join_groups
 from logjoint.graph.passes.vectorise.reroll import reroll
-from logjoint.graph.passes.vectorise.scans import in_registers, side_by_side, with_steps_packed
+from logjoint.graph.passes.vectorise.scans import (
+    side_by_side,
+    with_steps_packed,
+    with_tiny_steps_recast,
+)
 from logjoint.graph.passes.vectorise.table import CycleError, Table
 
 __all__ = ["vectorise"]
@@ -31,7 +38,7 @@ __all__ = ["vectorise"]
 def vectorise(roots: Sequence[Node]) -> list[Node]:
     """Nodes with the same values as the roots, up to the order in which sums are taken."""
     roots = side_by_side(with_steps_packed(roots, _packed))
-    return in_registers(spelt_out(_packed(roots)))
+    return with_tiny_steps_recast(spelt_out(_packed(roots)))
 
 
 def _packed(roots: Sequence[Node]) -> list[Node]:
@@ -39,7 +46,7 @@ def _packed(roots: Sequence[Node]) -> list[Node]:
     if not table.has_repeats():
         return list(roots)
     table, replacements = _rerolled(roots, table)
-    if joined := join_groups(table):
+    if joined := join_groups(table) | join_masked(table):
         table = Table(roots, replacements | joined)
     packs = plan(table)
     if replacements or joined or any(pack.is_wide for pack in packs):

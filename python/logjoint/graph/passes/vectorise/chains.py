@@ -136,7 +136,23 @@ def _steady_part(
         births, deaths = _lifetimes(table, path, free)
     change = Counter(births.values())
     change.subtract(deaths.values())
-    return path, births, list(accumulate(change[place] for place in range(len(path))))
+    live = list(accumulate(change[place] for place in range(len(path))))
+    if live.count(1) < FEWEST_STEPS:
+        live = list(map(min, live, _live_by_depth(table, path, births)))
+    return path, births, live
+
+
+def _live_by_depth(table: Table, path: list[int], inside: dict[int, int]) -> list[int]:
+    """How many values are carried past each place, if all that is no deeper is done by then."""
+    depth = table.depth
+    deepest_use = {x: depth[x] for x in inside}
+    for user in inside:
+        for arg in table.args[user]:
+            if deepest_use.get(arg, depth[user]) < depth[user]:
+                deepest_use[arg] = depth[user]
+    places = [depth[x] for x in path]
+    born, dead = np.sort([depth[x] for x in inside]), np.sort(list(deepest_use.values()))
+    return (born.searchsorted(places, "right") - dead.searchsorted(places, "right")).tolist()
 
 
 def _lifetimes(

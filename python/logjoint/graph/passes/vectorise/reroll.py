@@ -1,13 +1,12 @@
 """Rebuilds chains as scans, which become affine recurrences where they can.
 
-Each step is described with no reference to its place in the chain. A run of steps with one
-description is a scan's body. If an `if` on the data gave a few descriptions, the body has them all
+A run of steps with one description is a scan's body.
+If an `if` on the data gave a few descriptions, the body has them all
 and chooses by step. Like chains share one scan, side by side, whatever their lengths.
 """
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,9 +15,9 @@ from logjoint.graph.batching import batch
 from logjoint.graph.node import Array, Node, Shape, is_elementwise
 from logjoint.graph.passes.vectorise.chains import FEWEST_STEPS, Chain
 from logjoint.graph.passes.vectorise.scans import FEWEST_SIDE_BY_SIDE
+from logjoint.graph.passes.vectorise.steps import Code, Step, describe
 from logjoint.graph.passes.vectorise.table import (
     FEWEST_ROWS,
-    LARGEST_ROW,
     Table,
     all_equal,
     is_wide,
@@ -26,7 +25,6 @@ from logjoint.graph.passes.vectorise.table import (
 from logjoint.graph.plain import unique
 from logjoint.graph.strides import Placement, row_major
 
-_MOST_CARRIED = 64
 _MOST_VARIANTS = 8
 _SHORT_RUN = 64
 _DEEPEST_MERGE = 24
@@ -35,27 +33,10 @@ _ENDED = -1  # in place of a code, after the last step of a run that is shorter 
 Slot = tuple[Shape, int]
 
 
-class Code(NamedTuple):
-    """One step. It numbers its values: the carried ones, then its inputs and ops as they come."""
-
-    carried: tuple[Shape, ...]
-    # For an op, its name, attribute, shape and arguments. For an input, its shape and, if it is
-    # too large to stack, its family.
-    lines: tuple[tuple[Any, ...], ...]
-    results: tuple[int, ...]
-
-
-class Step(NamedTuple):
-    code: int
-    before: list[int]  # the nodes carried in
-    inputs: list[int]
-    after: list[int]
-
-
 def reroll(table: Table, chains: Sequence[Chain], side_by_side: bool) -> dict[Node, Node]:
     """For the nodes carried from step to step, their replacements: rows of a scan's result."""
     numbers: dict[Code, int] = {}
-    described = [list(_describe(table, chain, numbers)) for chain in chains]
+    described = [list(describe(table, chain, numbers)) for chain in chains]
     codes = list(numbers)
     counts = Counter(step.code for steps in described for step in steps)
     alike = defaultdict(list)
@@ -91,51 +72,6 @@ def _pack_step_by_step(table: Table, runs: list[list[Step]]) -> bool:
     steps = [step for run in runs for step in run[:-1]]
     readings = {(step.code, *[table.uses[x] for x in step.after]) for step in steps}
     return len({step.code for step in steps}) == 1 and len(readings) <= 2
-
-
-def _describe(table: Table, chain: Chain, numbers: dict[Code, int]) -> Iterator[Step]:
-    nodes, args, inside = table.nodes, table.args, chain.nodes
-    bodies: list[list[int]] = []
-    last_use: dict[int, int] = {}
-    for t, end in enumerate(chain.ends):
-        body, stack = [], [(end, iter(args[end]))]
-        while stack:
-            for arg in stack[-1][1]:
-                if arg in inside:
-                    new, last_use[arg] = arg not in last_use, t
-                    if new:
-                        stack.append((arg, iter(args[arg])))
-                        break
-            else:
-                body.append(stack.pop()[0])
-        last_use[end] = t + 1
-        bodies.append(body)
-    before = [x for x in bodies[0] if last_use[x] > 0]
-    for t, body in enumerate(bodies[1:], 1):
-        if len(before) > _MOST_CARRIED:
-            return
-        values = {x: k for k, x in enumerate(before)}
-        lines: list[tuple[Any, ...]] = []
-        inputs = []
-        for number in body:
-            operands = []
-            for arg in args[number]:
-                if arg in inside:
-                    operands.append(values[arg])
-                else:
-                    operands.append(len(before) + len(lines))
-                    lines.append(
-                        (nodes[arg].shape, nodes[arg].size > LARGEST_ROW and table.family[arg])
-                    )
-                    inputs.append(arg)
-            values[number] = len(before) + len(lines)
-            node = nodes[number]
-            lines.append((node.op, node.attr, node.shape, tuple(operands)))
-        after = [x for x in values if last_use[x] > t]
-        carried = tuple([nodes[x].shape for x in before])
-        code = Code(carried, tuple(lines), tuple([values[x] for x in after]))
-        yield Step(numbers.setdefault(code, len(numbers)), before, inputs, after)
-        before = after
 
 
 def _runs(steps: list[Step], codes: list[Code], counts: Counter[int]) -> Iterator[list[Step]]:

@@ -1,6 +1,6 @@
 """Spells work on tiny arrays out element by element."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial, reduce
 
 import numpy as np
@@ -18,27 +18,34 @@ _OPS_IN_A_LOOP = 8  # A loop over a tiny array costs about as much as this many 
 _MOST_CHOICES = 4
 _MIXING = ("view", "assemble", "sum", "max", "logsumexp", "matmul", "gather", "scatter")
 
+LogSum = Callable[[Sequence[Node]], Node]
+
 
 def elements(node: Node) -> list[Node]:
     return [strided(node, Placement(k, ()), ()) for k in range(node.size)]
 
 
-def as_scalars(roots: Sequence[Node], given: dict[Node, list[Node]]) -> list[Node] | None:
-    """The elements of all the roots, given those of some inputs. None if lanes would do as well."""
-    order = topological(roots)
-    work = [node for node in order if node.args]
-    if (
-        not all(0 < node.size <= _LARGEST for node in order)
-        or not all(map(_can_be_spelt_out, work))
-        or sum(map(_cost, work)) > min(_MOST_OPS, _OPS_IN_A_LOOP * len(work))
-        or not any(node.op in _MIXING for node in work)
-    ):
+def gains_from_scalars(roots: Sequence[Node]) -> bool:
+    """Whether the work mixes the elements of arrays too small for lanes to make up for it."""
+    work = [node for node in topological(roots) if node.args]
+    is_small = sum(map(_cost, work)) <= min(_MOST_OPS, _OPS_IN_A_LOOP * len(work))
+    return is_small and any(node.op in _MIXING for node in work)
+
+
+def spell_out(
+    roots: Sequence[Node],
+    given: dict[Node, list[Node]],
+    largest: int = _LARGEST,
+    log_sum: LogSum = log_add,
+) -> list[Node] | None:
+    """The elements of all the roots, given those of some nodes, if every op has a scalar form."""
+    order = [node for node in topological(roots, given.__contains__) if node not in given]
+    if not all(0 < x.size <= largest and (not x.args or _can_be_spelt_out(x)) for x in order):
         return None
     known = dict(given)
     for node in order:
-        if node not in known:
-            args = [known[arg] for arg in node.args]
-            known[node] = _spelt_out(node, args) if args else elements(node)
+        args = [known[arg] for arg in node.args]
+        known[node] = _spelt_out(node, args, log_sum) if args else elements(node)
     return [each for root in roots for each in known[root]]
 
 
@@ -73,7 +80,7 @@ def _total(terms: Iterable[Node]) -> Node:
     return _total(terms[:half]) + _total(terms[half:]) if half else terms[0]
 
 
-def _spelt_out(node: Node, args: list[list[Node]]) -> list[Node]:
+def _spelt_out(node: Node, args: list[list[Node]], log_sum: LogSum) -> list[Node]:
     op, first = node.op, node.args[0]
     if is_elementwise(node):
         spread = (
@@ -99,7 +106,7 @@ def _spelt_out(node: Node, args: list[list[Node]]) -> list[Node]:
     groups = [_at(args[0], row) for row in cells.reshape(node.size, -1)]
     if op == "max":
         return [reduce(partial(g.apply, "maximum"), row) for row in groups]
-    return [_total(row) if op == "sum" else log_add(row) for row in groups]
+    return [_total(row) if op == "sum" else log_sum(row) for row in groups]
 
 
 def _chosen(table: Node, entries: list[Node], indices: list[Node]) -> list[Node]:

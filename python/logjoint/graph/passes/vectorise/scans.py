@@ -13,7 +13,8 @@ from logjoint.graph.batching import batch
 from logjoint.graph.node import Array, Node, remake, topological
 from logjoint.graph.ops.recurrence import Course
 from logjoint.graph.ops.scan import Body, rebuild, scan_states
-from logjoint.graph.passes.vectorise.scalars import as_scalars, elements
+from logjoint.graph.passes.vectorise.forward import as_markov_chains
+from logjoint.graph.passes.vectorise.scalars import elements, gains_from_scalars, spell_out
 from logjoint.graph.passes.vectorise.table import all_equal
 from logjoint.graph.strides import positions
 
@@ -63,9 +64,12 @@ def side_by_side(roots: Sequence[Node]) -> list[Node]:
     return _redirected(roots, order, moved)
 
 
-def in_registers(roots: Sequence[Node]) -> list[Node]:
-    """Spells out steps that mix the elements of tiny arrays, so that each is a scalar carry."""
+def with_tiny_steps_recast(roots: Sequence[Node]) -> list[Node]:
+    """Steps that mix the elements of tiny arrays become Markov chains, or else scalar code."""
     order = topological(roots)
+    if chains := as_markov_chains(order):
+        roots = _resolved(roots, chains)
+        order = topological(roots)
     moved = {x: found for x in order if x.op == "scan" and (found := _on_scalars(x))}
     return _redirected(roots, order, moved)
 
@@ -135,9 +139,11 @@ def _numbered(arrays: Sequence[Node]) -> list[Array]:
 
 def _on_scalars(scan: Node) -> _Moved | None:
     body: Body = scan.attr
+    if not gains_from_scalars(body.results):
+        return None
     inits, steps, shared = body.split(scan.args)
     carries = {x: [g.placeholder(()) for _ in range(x.size)] for x in body.carries}
-    results = as_scalars(body.results, carries)
+    results = spell_out(body.results, carries)
     if results is None:
         return None
     states = scan_states(
