@@ -26,6 +26,17 @@ def predictor(x):
     return lj.sample("a", STANDARD) + lj.sample("b", STANDARD) * x
 
 
+def total_outside_a_step():
+    total = 0
+
+    def step(carry, x):
+        nonlocal total
+        total += x
+        return carry, None
+
+    lj.scan(step, 0, Y)
+
+
 def forgotten_submodel():
     lj.model(observe)(Y)
 
@@ -97,6 +108,8 @@ def test_a_slip_is_named_with_its_line(message, body, use):
     ("message", "body"),
     [
         ("np.exp", lambda: lj.factor("f", math.exp(lj.sample("x", STANDARD, shape=2)))),
+        ("changes 'total'.*carry", total_outside_a_step),
+        ("changes 'out'", lambda: (out := [], lj.vmap(lambda x: out.append(x), Y))),
         ("in a tuple", lambda: lj.sample(f"x[{lj.sample('k', lj.Poisson(rate=1))}]", STANDARD)),
         ("some branches only", lambda: lj.sample("x", STANDARD) > 0 and lj.sample("z", STANDARD)),
         ("np.where", lambda: sum(1 for x in lj.sample("x", STANDARD, shape=12) if x > 0)),

@@ -29,6 +29,7 @@ def facts_of(code: CodeType) -> Facts:
     # An expression starts where the name that it is built on does.
     loads: dict[Any, str] = {}
     owners = set()
+    second = ""  # Of two locals that one instruction loads, only the first has a place.
     for step in dis.get_instructions(code):
         op, name, (line, last_line, column, last_column) = step.opname, step.argval, _span(step)
         if op in _ATTRIBUTE_READS:
@@ -36,6 +37,7 @@ def facts_of(code: CodeType) -> Facts:
             owners.add((line, column))
         elif words := _loaded(step):
             loads[line, column] = words[0]
+            second = words[1] if len(words) > 1 else second
         if op in ("LOAD_GLOBAL", "LOAD_NAME"):
             facts.globals.add(name)
         elif op in ("STORE_DEREF", "DELETE_DEREF"):
@@ -43,7 +45,7 @@ def facts_of(code: CodeType) -> Facts:
         elif op in ("STORE_GLOBAL", "DELETE_GLOBAL"):
             facts.assigned_globals.add(name)
         elif op in _STORES or (op in _ATTRIBUTE_READS and name in _MUTATORS):
-            facts.changed.add(loads.get((line, column), ""))
+            facts.changed.add(loads.get((line, column), second))
         elif op in _COMPARISONS:
             inside = (at for at in loads if (line, column) <= at < (last_line, last_column))
             facts.compared.update(loads[at] for at in inside if at not in owners)
@@ -69,6 +71,16 @@ def is_result_dropped(caller: FrameType) -> bool:
     """Whether the call that a frame is making is a statement by itself."""
     after = caller.f_code.co_code[caller.f_lasti + 2 :: 2]
     return next((dis.opname[op] for op in after if dis.opname[op] != "CACHE"), "") == "POP_TOP"
+
+
+def changed_locals(function: Any, maker: CodeType) -> dict[str, Any]:
+    """The variables of the code that made a closure which the closure assigns or changes."""
+    if type(function) is not FunctionType:
+        return {}
+    facts, cells = facts_of(function.__code__), read_cells(function)
+    shared = set(function.__code__.co_freevars).intersection(maker.co_cellvars)
+    changed = {name: cells[name].cell_contents for name in shared & facts.changed & cells.keys()}
+    return changed | dict.fromkeys(shared & facts.assigned_cells)
 
 
 def read_cells(function: FunctionType) -> dict[str, CellType]:

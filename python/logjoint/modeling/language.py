@@ -1,5 +1,6 @@
 """The functions that a model's code calls."""
 
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -8,9 +9,10 @@ import numpy as np
 from logjoint.errors import ModelError
 from logjoint.graph import build as g
 from logjoint.graph.plain import is_masked_array
-from logjoint.graph.tracing import Array, Data, Traced, is_traced, symbol
+from logjoint.graph.tracing import Array, Data, Traced, TracingError, is_traced, is_tracing, symbol
 from logjoint.graph.tracing.traced import as_traced, lasting
 from logjoint.modeling import nests
+from logjoint.modeling.code_facts import changed_locals
 from logjoint.modeling.models import Model, as_model
 from logjoint.modeling.operands import MaskedRow, as_operand
 from logjoint.modeling.run import Run, Step, checked_step, current_run, stack_steps
@@ -76,6 +78,7 @@ def scan(step: Step, init: Any, xs: Any = None, *, length: Any = None, name: Any
     The carry, `xs` and `y` may be tuples or dicts of arrays. A site "h" in the step has the address
     `(name, t, "h")`, or `("h", t)` if the loop has no name. To compile it, the step is run once.
     """
+    _refuse_side_effects(step)
     xs = _columns(xs)
     lengths = {len(column) for column in nests.leaves(xs)}
     if length is not None:
@@ -98,7 +101,20 @@ def scan(step: Step, init: Any, xs: Any = None, *, length: Any = None, name: Any
 
 def vmap(fn: Callable[..., Any], *xs: Any, name: Any = None) -> Any:
     """`fn` on the rows of `xs`, stacked: a `scan` with no carry."""
+    _refuse_side_effects(fn)
     return scan(lambda _, row: (None, fn(*row)), None, xs, name=name)[1]
+
+
+def _refuse_side_effects(step: Any) -> None:
+    """A step is traced once, so what it does to the model's variables would happen only once."""
+    changed = changed_locals(step, sys._getframe(2).f_code) if is_tracing() else {}
+    for name, value in sorted(changed.items()):
+        if isinstance(value, list | dict | set | np.ndarray | Traced | None):
+            raise TracingError(
+                f"the step of this loop changes '{name}', which is outside it, but a step is "
+                "traced only once. Return the value as the carry or output of lj.scan, or write "
+                "a Python for loop"
+            )
 
 
 def _columns(xs: Any) -> Any:
