@@ -90,6 +90,70 @@ def test_many_well_measured_groups_go_back_to_the_users_form(tmp_path):
     assert_same(fit, quiet(groups(y, 0.05), checkpoint=tmp_path / "run"))
 
 
+LEVELS = np.repeat(np.arange(3), [4, 9, 17])
+SLOPES = np.cos(np.arange(30.0))
+READINGS = 2 + np.array([0.4, -0.3, 0.1])[LEVELS] + 0.05 * np.sin(np.arange(30.0) ** 2)
+DESIGNS = {
+    "intercept": np.c_[SLOPES, np.full(30, 0.5)],
+    "dummies": np.c_[SLOPES > 0, SLOPES <= 0].astype(float),
+    "none": np.c_[SLOPES, SLOPES**2],
+}
+
+
+@lj.model
+def few_levels(design, width=100.0, spelling="array"):
+    beta = lj.sample("beta", lj.Normal(1, width), shape=2)
+    prior = lj.Normal(0.3, np.exp(lj.sample("log_scale", lj.Uniform(-6, 4))))
+    if spelling == "array":
+        effect = lj.sample("effect", prior, shape=3)
+    elif spelling == "loop":
+        effect = np.stack([lj.sample(("effect", j), prior) for j in range(3)])
+    else:
+        both = lj.sample("effect", prior, shape=(3, 2))
+        effect = both[:, 0]
+        lj.sample("other", lj.Normal(both[:, 1], 1e3), obs=np.zeros(3))
+    lj.sample("y", lj.Normal(design @ beta + effect[LEVELS], 0.05), obs=READINGS)
+
+
+def exact_few_levels(design, width):
+    """The distribution of the log scale, with the coefficients and the effects integrated out."""
+    grid, offsets = np.linspace(-6, 4, 801), READINGS - design.sum(axis=1) - 0.3
+    fixed = width**2 * design @ design.T + 0.05**2 * np.eye(30)
+    covariances = fixed + np.exp(grid[1:] + grid[:-1])[:, None, None] * (LEVELS[:, None] == LEVELS)
+    squares = np.linalg.solve(covariances, offsets) @ offsets
+    weights = -0.5 * (np.linalg.slogdet(covariances)[1] + squares)
+    return stats.rv_histogram((np.exp(weights - weights.max()), grid), density=False)
+
+
+@pytest.mark.parametrize(
+    ("design", "width", "spelling"),
+    [
+        ("intercept", 100.0, "array"),
+        ("intercept", 100.0, "loop"),
+        ("intercept", 100.0, "columns"),
+        ("intercept", 0.5, "array"),
+        ("dummies", 100.0, "array"),
+        ("none", 100.0, "array"),
+    ],
+)
+def test_few_levels_beside_an_intercept(design, width, spelling):
+    model = few_levels(DESIGNS[design], width, spelling)
+    fit = quiet(model, draws=2000)
+    assert_follows(fit["log_scale"], exact_few_levels(DESIGNS[design], width), 0.03)
+    assert not fit.diagnose() and fit.stats["n_steps"].mean() < 12
+    density, point = lj.LogDensityFunction(model), {name: fit[name][1, 7] for name in fit}
+    assert fit.stats["log_density"][1, 7] == pytest.approx(density(density.unconstrain(point)))
+
+
+def test_a_chain_resumes_with_its_level_apart_from_its_intercept(tmp_path):
+    def interrupt(chain, iteration, draw):
+        raise KeyboardInterrupt
+
+    model = few_levels(DESIGNS["intercept"])
+    quiet(model, checkpoint=tmp_path / "run", callback=interrupt)
+    assert_same(quiet(model), quiet(model, checkpoint=tmp_path / "run"))
+
+
 def test_nested_levels():
     @lj.model
     def nested():

@@ -36,7 +36,7 @@ _DRAWS_USED = 20
 _FEWEST_DRAWS = 4
 # Where the prior has less than this share of the precision, on average over at least so many
 # values, the user's own coordinates are as good. With enough values, they are also cheaper.
-_STRONG_DATA, _MANY_GROUPS, _WORTH_SWITCHING = 0.1, 20, 100
+_STRONG_DATA, MANY_GROUPS, _WORTH_SWITCHING = 0.1, 20, 100
 _FIRST_SERIES_PRECISION = 100.0
 
 
@@ -87,7 +87,10 @@ class Funnels:
         log_volume = total([g.apply("log", deviation) for deviation in deviations])
         outputs = [*map(g.concatenate, (linked, deviations, slopes)), log_volume]
         self._describe = RowFunction([space.x, self.tuning], resolve(outputs))
-        self._parents = space.resolve([g.concatenate(side) for side in zip(*parents, strict=True)])
+        sides = [g.concatenate(side) for side in zip(*parents, strict=True)]
+        self._user_parents = space.resolve(sides)
+        # Each value's location and scale, as functions of a chain's vector.
+        self.parents = lambda: resolve(sides)
 
     def untuned(self) -> Array:
         """The non-centred form, except for a series, which might then explode."""
@@ -103,7 +106,7 @@ class Funnels:
         return log_volume
 
     def from_user(self, point: Array, tuning: Array) -> Array:
-        loc, scale = evaluate(self._parents, {self._space.x: point})
+        loc, scale = evaluate(self._user_parents, {self._space.x: point})
         precision, centre = tuning.reshape(2, -1)
         point = point.copy()
         with np.errstate(all="ignore"):
@@ -111,6 +114,11 @@ class Funnels:
             shift = deviation * precision * (centre - loc)
             point[self.where] = (point[self.where] - loc) / deviation - shift
         return point
+
+    def pulls(self, rows: Array, tuning: Array, slopes: Array) -> Array:
+        """The likelihood's slopes by the hierarchical values, given the density's by the rows."""
+        _, deviation, prior, _ = self._describe(rows, tuning)
+        return slopes[:, self.where] / deviation - prior
 
     def are_needless(self, draws: Array, tuning: Array) -> bool:
         """Whether the data pin down so many values, so well, that no chain could reach a neck."""
@@ -120,7 +128,7 @@ class Funnels:
         prior_share = 1 - deviation**2 * tuning[: len(self.where)]
         sizes = [group.size for group in self._space.groups]
         return all(
-            part.mean(axis=1).max() < _STRONG_DATA and part.shape[1] >= _MANY_GROUPS
+            part.mean(axis=1).max() < _STRONG_DATA and part.shape[1] >= MANY_GROUPS
             for part in np.split(prior_share, np.cumsum(sizes)[:-1], axis=1)
         )
 

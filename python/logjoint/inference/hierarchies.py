@@ -15,16 +15,15 @@ from logjoint.modeling.site import Role
 from logjoint.modeling.site_graph import SiteGraph
 from logjoint.modeling.variables import by_name
 
-_FAMILIES = (
+SCALAR_FAMILIES = (
     distributions.Normal,
     distributions.LogNormal,
     distributions.StudentT,
     distributions.Cauchy,
     distributions.Laplace,
     distributions.Logistic,
-    distributions.MultivariateNormal,
-    distributions.MultivariateStudentT,
 )
+_FAMILIES = (*SCALAR_FAMILIES, distributions.MultivariateNormal, distributions.MultivariateStudentT)
 # Deeper than this is a time series, not a hierarchy.
 _MOST_LEVELS = 5
 # Of a series with a site for each step. Its steps compile one by one; those of a `scan` do not.

@@ -15,6 +15,8 @@ from logjoint.inference.funnels import Funnels
 from logjoint.inference.generated import Completion, split_model
 from logjoint.inference.given import given_by_chain
 from logjoint.inference.hierarchies import find_groups
+from logjoint.inference.intercepts import find_confounded
+from logjoint.inference.levels import Levels
 from logjoint.inference.samplers import NUTS, is_built_in
 from logjoint.inference.segments import Schedule, Walker
 from logjoint.inference.space import Space
@@ -89,6 +91,14 @@ class Plan:
     def plain_steps(self) -> Steps:
         """For a chain that finds its hierarchies too well measured to have a funnel."""
         return Steps(self.space, None, self._turns)
+
+    @cached_property
+    def levelled_steps(self) -> Steps | None:
+        """For a chain whose funnels are tuned, if a grouping with few levels has an intercept."""
+        space, funnels = self.space, self.steps.funnels
+        if funnels and (confounded := find_confounded(space, funnels, self.steps.gradient)):
+            return Steps(space, funnels, self._turns, Levels(space, funnels, confounded))
+        return None
 
     @property
     def max_depth(self) -> int | None:

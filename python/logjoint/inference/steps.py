@@ -10,6 +10,7 @@ from logjoint.graph.node import Array
 from logjoint.inference.blocks import Block, Elementwise, Joint
 from logjoint.inference.funnels import Funnels
 from logjoint.inference.improper import Drift
+from logjoint.inference.levels import Levels
 from logjoint.inference.samplers import NUTS, Kernel, Slice
 from logjoint.inference.space import RowFunction, Space
 from logjoint.inference.starts import Starts
@@ -19,11 +20,15 @@ class Steps:
     """A point is a chain's whole vector: the flat one, then any tuning of its funnels."""
 
     def __init__(
-        self, space: Space, funnels: Funnels | None, turns: list[tuple[Kernel, Array]]
+        self,
+        space: Space,
+        funnels: Funnels | None,
+        turns: list[tuple[Kernel, Array]],
+        levels: Levels | None = None,
     ) -> None:
-        self._space, self.funnels = space, funnels
+        self._space, self.funnels, self.levels = space, funnels, levels
         self._vectors = [space.x, funnels.tuning] if funnels else [space.x]
-        self._target = (funnels or space).log_density
+        self._target = (levels or funnels or space).log_density
         self._starts = Starts(space, funnels)
         self._blocks: list[Block] = []
         for kernel, where in turns:
@@ -36,7 +41,7 @@ class Steps:
         self._reports_log_density = isinstance(last, Joint) and last.is_whole
         joint = (block for block in self._blocks if isinstance(block, Joint))
         self._nuts = [block for block in joint if isinstance(block.kernel, NUTS)]
-        self.drift = Drift(space, self._height, self._gradient if self._nuts else None)
+        self.drift = Drift(space, self._height, self.gradient if self._nuts else None)
 
     def new_chain(self, warmup: int) -> Any:
         chain = _core.Chain(sum(vector.size for vector in self._vectors))
@@ -51,7 +56,7 @@ class Steps:
         """The point in funnel-free coordinates that are tuned to these draws."""
         assert self.funnels is not None
         tuning = point[self._space.dimension :]
-        tuned = self.funnels.tuned(draws, tuning, lambda rows: self._gradient(rows, point), rng)
+        tuned = self.funnels.tuned(draws, tuning, lambda rows: self.gradient(rows, point), rng)
         return tuned if self._height(tuned) > -np.inf else point
 
     def add_log_density(self, draws: Array, point: Array, stats: dict[str, Array]) -> None:
@@ -62,9 +67,11 @@ class Steps:
 
     def to_user(self, draws: Array, point: Array, stats: dict[str, Array]) -> None:
         """Puts the draws, and the statistic `log_density`, in the user's coordinates."""
+        tuning = point[self._space.dimension :]
+        if self.levels:
+            stats["log_density"] = stats["log_density"] - self.levels.to_funnels(draws, tuning)
         if self.funnels:
-            log_volume = self.funnels.to_user(draws, point[self._space.dimension :])
-            stats["log_density"] = stats["log_density"] - log_volume
+            stats["log_density"] = stats["log_density"] - self.funnels.to_user(draws, tuning)
 
     @cached_property
     def _whole(self) -> RowFunction:
@@ -97,7 +104,7 @@ class Steps:
             (height,) = self._log_densities(point[None, : self._space.dimension], point)
         return float(height) if np.isfinite(height) else -np.inf
 
-    def _gradient(self, rows: Array, point: Array) -> Array:
+    def gradient(self, rows: Array, point: Array) -> Array:
         """At flat vectors, with the tuning in `point`. It is 0 where NUTS does not move."""
         whole, result = np.tile(point, (len(rows), 1)), np.zeros(rows.shape)
         whole[:, : self._space.dimension] = rows

@@ -20,6 +20,9 @@ if TYPE_CHECKING:
 
 # A segment's draws are a passing copy, so they are kept small.
 _SEGMENT_ELEMENTS = 1 << 18
+# The coordinates that a chain may be in, by their number in a checkpoint.
+_FIRST, _PLAIN, _LEVELLED = range(3)
+_STEPS = ("steps", "plain_steps", "levelled_steps")
 _TYPES = {
     "n_steps": np.int64,
     "n_evaluations": np.int64,
@@ -43,11 +46,13 @@ class KernelWalker:
     def __init__(self, plan: "Plan", chain: int) -> None:
         self._plan, self._chain = plan, chain
         self._rng = chain_generator(plan.entropy, chain)
-        self._use(plan.steps)
+        self._use(_FIRST)
         self._statistics: list[str] = self._core.statistics
         self._is_placed = False
 
-    def _use(self, steps: "Steps") -> None:
+    def _use(self, coordinates: int) -> None:
+        steps: Steps = getattr(self._plan, _STEPS[coordinates])
+        self._coordinates = coordinates
         self._steps, self._core = steps, steps.new_chain(self._plan.schedule.warmup)
 
     def advance(self, seconds: float, most_draws: int, stop: Any) -> Segment:
@@ -74,13 +79,12 @@ class KernelWalker:
         return Segment(self._chain, self._core.iteration, draws, named, error=error or later)
 
     def save(self) -> State:
-        numbers = np.append(self._core.save(), self._steps is not self._plan.steps)
+        numbers = np.append(self._core.save(), self._coordinates)
         return State(self._core.iteration, dict(self._rng.bit_generator.state), numbers)
 
     def load(self, state: State) -> None:
         self._rng.bit_generator.state = state.rng
-        if state.numbers[-1]:
-            self._use(self._plan.plain_steps)
+        self._use(int(state.numbers[-1]))
         self._core.load(state.numbers[:-1])
         self._is_placed = True
 
@@ -107,10 +111,14 @@ class KernelWalker:
         dimension = draws.shape[1]
         if is_last and funnels.are_needless(draws, point[dimension:]):
             funnels.to_user(draws, point[dimension:])
-            self._use(self._plan.plain_steps)
-            self._core.restart(draws[-1], iteration)
+            point = draws[-1]
+            self._use(_PLAIN)
         else:
-            self._core.restart(self._steps.tuned(draws, point, self._rng), iteration)
+            point = self._steps.tuned(draws, point, self._rng)
+            if is_last and (levelled := self._plan.levelled_steps) and levelled.levels:
+                point = levelled.levels.from_funnels(point)
+                self._use(_LEVELLED)
+        self._core.restart(point, iteration)
 
     def _run(self, end: int, *arguments: Any) -> None:
         try:
