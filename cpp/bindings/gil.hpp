@@ -16,11 +16,12 @@ namespace logjoint {
   for (;;) pause();
 }
 
-// For a call of Python's C API, which unwinds only to end the thread.
-template <class Call>
-auto unless_python_exits(Call call) {
+// For a function of Python's C API, which unwinds only to end the thread. It is called directly, so
+// that no C++ frame is unwound: AddressSanitizer would lose track of the stack.
+template <class Function, class... Arguments>
+auto unless_python_exits(Function function, Arguments... arguments) {
   try {
-    return call();
+    return function(arguments...);
   } catch (...) {
     sleep_until_exit();
   }
@@ -28,8 +29,7 @@ auto unless_python_exits(Call call) {
 
 // Python code may give up the GIL at any time. If the thread then ends, no C++ destructor may run.
 inline py::object call_python(py::handle function, const py::tuple& arguments = py::tuple()) {
-  PyObject* result =
-      unless_python_exits([&] { return PyObject_CallObject(function.ptr(), arguments.ptr()); });
+  PyObject* result = unless_python_exits(PyObject_CallObject, function.ptr(), arguments.ptr());
   if (result == nullptr) throw py::error_already_set();
   return py::reinterpret_steal<py::object>(result);
 }
@@ -51,7 +51,7 @@ struct UnlessPythonExits {
 inline thread_local PyThreadState* released_state = nullptr;
 
 inline void take_gil_back() {
-  unless_python_exits([] { PyEval_RestoreThread(std::exchange(released_state, nullptr)); });
+  unless_python_exits(PyEval_RestoreThread, std::exchange(released_state, nullptr));
 }
 
 class WithoutGil {
@@ -69,17 +69,21 @@ class WithGil {
     if (released_state != nullptr) {
       take_gil_back();
     } else {
-      unless_python_exits([this] { acquired_.emplace(); });
+      acquired_ = unless_python_exits(PyGILState_Ensure);
     }
   }
   ~WithGil() {
-    if (!acquired_) released_state = PyEval_SaveThread();
+    if (acquired_) {
+      PyGILState_Release(*acquired_);
+    } else {
+      released_state = PyEval_SaveThread();
+    }
   }
   WithGil(const WithGil&) = delete;
   WithGil& operator=(const WithGil&) = delete;
 
  private:
-  std::optional<py::gil_scoped_acquire> acquired_;
+  std::optional<PyGILState_STATE> acquired_;
 };
 
 }  // namespace logjoint

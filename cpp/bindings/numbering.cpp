@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "bindings/binding.hpp"
+#include "bindings/gil.hpp"
 
 namespace logjoint {
 namespace {
@@ -40,7 +41,7 @@ py::list topological(const py::tuple& roots, const py::object& stop) {
       py::object node = top.arguments[top.next++];
       if (!seen.insert(node.ptr()).second) continue;
       py::tuple own = node.attr(args_name);
-      if (own.empty() || (!stop.is_none() && py::bool_(stop(node)))) {
+      if (own.empty() || (!stop.is_none() && py::bool_(call_python(stop, py::make_tuple(node))))) {
         order.append(node);
       } else {
         stack.push_back({std::move(node), std::move(own)});
@@ -92,7 +93,7 @@ bool rebuild(const py::tuple& roots, const py::dict& done, const py::dict& defin
     } else if (top.has_changed) {
       const py::tuple arguments(top.arguments.size());
       for (std::size_t k = 0; k < arguments.size(); ++k) arguments[k] = done[top.arguments[k]];
-      result = remake(top.node, arguments);
+      result = call_python(remake, py::make_tuple(top.node, arguments));
     }
     done[top.node] = result;
     stack.pop_back();

@@ -26,8 +26,7 @@ py::object fetched(const ParticleSource& source, py::handle call, std::span<cons
   if (source.cell && source.cell->first < rows.size()) {
     return rows[source.cell->first][source.cell->second];
   }
-  PyObject* got =
-      unless_python_exits([&] { return PyObject_CallOneArg(source.get.ptr(), call.ptr()); });
+  PyObject* got = unless_python_exits(PyObject_CallOneArg, source.get.ptr(), call.ptr());
   if (got == nullptr) throw py::error_already_set();
   return py::reinterpret_steal<py::object>(got);
 }
@@ -99,8 +98,7 @@ ParticleKernel::ParticleKernel(py::object function, std::int64_t tile, std::int6
 }
 
 NoiseState ParticleKernel::noise_from(py::handle rng) const {
-  PyObject* drawn =
-      unless_python_exits([&] { return PyObject_CallMethodNoArgs(rng.ptr(), random_.ptr()); });
+  PyObject* drawn = unless_python_exits(PyObject_CallMethodNoArgs, rng.ptr(), random_.ptr());
   if (drawn == nullptr) throw py::error_already_set();
   const auto key = py::reinterpret_steal<py::object>(drawn).cast<double>();
   return noise_fillers().seeded(std::bit_cast<std::uint64_t>(key));
