@@ -4,6 +4,7 @@
 //   support(parameters...)                 unless it is the whole line, or the counts
 //   logpdf(x, parameters...)               the terms
 //   large_logpdf(x, parameters...)         optional terms for large counts: see LargeLogpdf
+//   stable_logpdf(x, parameters...)        optional: for lanes whose shapes are too large for those
 //   exact_logpdf(x, parameters...)         where extended precision does not mend the terms
 //   tail(side, x, parameters...)           the terms of the log of P(X <= x) or P(X > x)
 //   looped_tail(side, x, parameters...)    the same from a series: on lanes, but not for the graph
@@ -15,9 +16,10 @@
 #include <algorithm>
 
 #include "densities/domain.hpp"
-#include "densities/exact/law.hpp"
+#include "densities/exact/truncated.hpp"
 #include "densities/lane_tails.hpp"
 #include "densities/large_counts.hpp"
+#include "densities/numbers/difference.hpp"
 
 namespace logjoint::densities {
 
@@ -103,6 +105,13 @@ Law<T> law_of(const T* parameters) {
       }
     });
   };
+  const auto change = [](T x, T step, const T* given) {
+    // The terms have no limit at an infinite parameter, but are as good as there long before.
+    const auto fixed = [](T each) { return Difference<T>(each == kInfinity ? T(1e300) : each, 0.0); };
+    return unpack<kCount>(given, [&](auto... each) {
+      return Family::logpdf(Difference<T>(x, step), fixed(each)...).sum.change;
+    });
+  };
   const auto range =
       unpack<kCount>(parameters, [](auto... each) { return Family::support(value_of(each)...); });
   const Wide lowest = range.lower.value_or(-kInfinity);
@@ -111,7 +120,7 @@ Law<T> law_of(const T* parameters) {
   for (std::size_t i = 0; i < kCount; ++i) {
     valid = valid && Family::kParameters[i].contains(static_cast<double>(value_of(parameters[i])));
   }
-  return {parameters, logpdf, tail, lowest, highest, Family::kDiscrete, valid};
+  return {parameters, logpdf, tail, change, lowest, highest, Family::kDiscrete, valid};
 }
 
 // A family's formula takes kPoints arguments of its own, then the parameters.
@@ -128,7 +137,15 @@ struct Logpdf : FamilyFormula<Family, 1> {
 
   template <class T>
   static Terms<T> terms(T x, auto... parameters) {
-    return on_support(Family::logpdf(x, parameters...), x, parameters...);
+    Terms<T> result = Family::logpdf(x, parameters...);
+    if constexpr (!std::same_as<T, Term> && requires { &Family::template stable_logpdf<T>; }) {
+      if (in_any_lane<decltype(value_of(x))>(~result.trusted)) {
+        const Terms<T> stable = Family::stable_logpdf(x, parameters...);
+        result.sum = select(result.trusted, result.sum, stable.sum);
+        result.trusted = result.trusted | stable.trusted;
+      }
+    }
+    return on_support(result, x, parameters...);
   }
 
   template <class T>
@@ -214,16 +231,14 @@ struct LogMass : FamilyFormula<Family, 2> {
   }
 };
 
-// (x, lower, upper, parameters...): the truncated density, for an x within the bounds. Far in a
-// tail it is a small difference of huge logarithms.
+// (x, lower, upper, parameters...): the truncated density, for an x within the bounds.
 template <class Family>
 struct LogpdfBetween : FamilyFormula<Family, 3> {
   static constexpr const char* kSuffix = ".logpdf_between";
 
   template <Scalar T>
   static T exact_at(const T* arguments) {
-    const Law<T> law = law_of<Family>(arguments + 3);
-    return law.logpdf(arguments[0]) - law.log_mass(arguments[1], arguments[2]);
+    return logpdf_between(law_of<Family>(arguments + 3), arguments[0], arguments[1], arguments[2]);
   }
 };
 

@@ -14,7 +14,7 @@ inline bool is_negligible(Wide step, Wide sum) { return !(abs(step) > kWideEpsil
 
 template <LaneType T>
 bool is_negligible(T step, T sum) {
-  return total(select(abs(step) > 1e-16 * abs(sum), T(1.0), T(0.0))) == 0;
+  return !in_any_lane<T>(abs(step) > 1e-16 * abs(sum));
 }
 
 template <class V>

@@ -6,22 +6,28 @@
 namespace logjoint::densities {
 namespace {
 
-using LaneDual = Dual<Lanes>;
-
-// Null for a formula without terms. Both give NaN in the lanes that they cannot serve.
+// Null for a formula without terms. Both give NaN in the lanes that they cannot serve. A slope is
+// found in each argument that has an output.
 struct Kernel {
   Lanes (*value)(const Lanes* arguments) = nullptr;
-  Lanes (*slope)(const LaneDual* arguments) = nullptr;
+  void (*slopes)(const Lanes* arguments, double* const* outputs, Lanes* found) = nullptr;
 };
+
+template <class F>
+void slopes_at(const Lanes* arguments, double* const* outputs, Lanes* found) {
+  std::array<Gradient<Lanes, F::kArity>, F::kArity> seeded;
+  for (int i = 0; i < F::kArity; ++i) {
+    seeded[i] = {arguments[i], 0.0};
+    if (outputs[i] != nullptr) seeded[i].slope.along[i] = 1.0;
+  }
+  const auto result = terms_at<F>(seeded.data()).guarded();
+  for (int i = 0; i < F::kArity; ++i) found[i] = result.slope.along[i] + result.value * 0.0;
+}
 
 template <class F>
 constexpr Kernel kernel_of() {
   if constexpr (HasTerms<F, Lanes>) {
-    return {[](const Lanes* arguments) { return terms_at<F>(arguments).guarded(); },
-            [](const LaneDual* arguments) {
-              const LaneDual result = terms_at<F>(arguments).guarded();
-              return result.slope + result.value * 0.0;
-            }};
+    return {[](const Lanes* arguments) { return terms_at<F>(arguments).guarded(); }, slopes_at<F>};
   } else {
     return {};
   }
@@ -84,16 +90,14 @@ void value(const Job& job, const Strided* arguments, double* out, std::size_t co
 }
 
 void partials(const Job& job, const Strided* arguments, double* const* out, std::size_t count) {
-  const auto kernel = kKernels[job.index].slope;
-  std::array<LaneDual, kMaxFormulaArity> seeded{};
+  const auto kernel = kKernels[job.index].slopes;
+  std::array<Lanes, kMaxFormulaArity> slopes;
+  slopes.fill(kNaN);
   for_each_block(job.arity, arguments, count, [&](const Block& block) {
-    for (int i = 0; i < job.arity; ++i) seeded[i].value = block.arguments[i];
+    if (kernel != nullptr) kernel(block.arguments.data(), out, slopes.data());
     for (int i = 0; i < job.arity; ++i) {
       if (out[i] == nullptr) continue;
-      seeded[i].slope = 1.0;
-      const Lanes result = kernel != nullptr ? kernel(seeded.data()) : Lanes(kNaN);
-      seeded[i].slope = 0.0;
-      block.store(result, out[i], job.arity,
+      block.store(slopes[i], out[i], job.arity,
                   [&](const double* point) { return job.exact_partial(point, i); });
     }
   });

@@ -6,13 +6,42 @@
 
 namespace logjoint::densities {
 
+// Up to this shape, the slopes of these terms keep eight digits at the mode.
+inline constexpr double kLargestStableShape = 1e8;
+// From here up, two terms of Stirling's series are exact to 1e-15.
+inline constexpr double kTwoTermsFrom = 300;
+
+// lgamma(x) - ((x - 1/2) log(x) - x + log(2 pi) / 2)
+template <class T>
+T short_stirling_error(T x) {
+  return (1.0 / 12 - (1.0 / 360) / square(x)) / x;
+}
+
+// lgamma(x + step) - lgamma(x) on lanes. Its error does not grow with x.
+template <class T>
+  requires(!Scalar<T>)
+T log_rising(T x, T step) {
+  const auto is_large = x >= kTwoTermsFrom;
+  const T plain = lgamma(x + step) - lgamma(x);
+  if (!in_any_lane<decltype(value_of(x))>(is_large)) return plain;
+  const T errors = short_stirling_error(x + step) - short_stirling_error(x);
+  return select(is_large, (x - 0.5) * log1p(step / x) + step * (log(x + step) - 1.0) + errors, plain);
+}
+
+template <class T>
+  requires(!Scalar<T>)
+T log_beta(T a, T b) {
+  const T smaller = select(a < b, a, b);
+  return lgamma(smaller) - log_rising(select(a < b, b, a), smaller);
+}
+
 // The log of a Poisson's mass at its own mean. For data it is computed once.
 template <class T>
 T log_peak_mass(T count) {
   const T logarithm = log(select(count == 0.0, T(1.0), count));
   const T stirling =
-      -0.5 * logarithm - kLogRootTwoPi - (1.0 / 12 - (1.0 / 360) / square(count)) / count;
-  return select(count < 300.0, count * (logarithm - 1.0) - lgamma(count + 1.0), stirling);
+      -0.5 * logarithm - kLogRootTwoPi - short_stirling_error(count);
+  return select(count < kTwoTermsFrom, count * (logarithm - 1.0) - lgamma(count + 1.0), stirling);
 }
 
 template <class T>

@@ -13,7 +13,7 @@
 #include <utility>
 
 #include "densities/domain.hpp"
-#include "densities/numbers/dual.hpp"
+#include "densities/numbers/slopes.hpp"
 #include "densities/numbers/term.hpp"
 
 namespace logjoint::densities {
@@ -74,6 +74,8 @@ T call(T first, Rest... rest) {
     return exact_value<F>(first, rest...);
   } else if constexpr (std::same_as<T, Term>) {
     return Term::formula(F::kName, {first, rest...});
+  } else if constexpr (requires { first.change; }) {
+    return F::terms(first, rest...).sum;  // What cancels in the terms does not in their change.
   } else {
     return F::terms(first, rest...).guarded();
   }

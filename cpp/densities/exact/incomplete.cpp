@@ -1,14 +1,15 @@
 #include "densities/exact/incomplete.hpp"
 
 #include "densities/fractions.hpp"
+#include "densities/nearly_normal.hpp"
 
 namespace logjoint::densities {
 namespace {
 
-// Near the mean, the fractions take about shape^(1/3) steps. Past this shape an expansion about
-// the normal is as accurate.
-constexpr Wide kNearlyNormalFrom = 1e9;
-constexpr Wide kNearlyNormalWithin = 3;
+// Near the mean, the fractions take about shape^(1/3) steps. From this shape up, and within this
+// share of it, the expansion is as accurate.
+constexpr double kNearlyNormalFrom = 1e4;
+constexpr double kNearlyNormalWithin = 0.1;
 constexpr Wide kSeriesBelow = 2;
 
 // log(1 + a sum_n c_n / (a + n)), where c_n = c_(n-1) factor_at(n). It keeps the precision of a
@@ -26,20 +27,19 @@ T log_small_shape_series(T a, Factors factor_at) {
   return log1p(a * sum) - log_rising(T(1.0), a);
 }
 
-// Edgeworth's expansion to second order.
-template <Scalar T>
-T log_nearly_normal_tail(Side side, T z, T skewness, T kurtosis) {
-  const T zz = z * z;
-  const T terms = skewness / 6.0 * (zz - 1.0) + kurtosis / 24.0 * z * (zz - 3.0) +
-                  square(skewness) / 72.0 * z * ((zz - 10.0) * zz + 15.0);
-  const T shift = kPeakDensity * exp(-0.5 * zz) * terms;
-  return log(side == Side::lower ? ndtr(z) - shift : ndtr(-z) + shift);
-}
-
 template <Scalar T>
 T tail_from(Side wanted, Side known, T log_known) {
   if (log_known > 0.0) log_known = 0.0;
   return wanted == known ? log_known : log1mexp(log_known);
+}
+
+template <Scalar T>
+std::optional<T> log_expanded_tail(Side side, T inverse_a, T inverse_b, T excess) {
+  if (!is_nearly_normal(inverse_a, inverse_b, excess, kNearlyNormalFrom, kNearlyNormalWithin)) {
+    return {};
+  }
+  const auto [log_kernel, ratio] = nearly_normal_tail(inverse_a, inverse_b, excess);
+  return tail_from(side, excess > 0.0 ? Side::lower : Side::upper, log_kernel + log(ratio));
 }
 
 template <Scalar T>
@@ -57,9 +57,7 @@ T log_gamma_tail(Side side, T a, T x, T log_x) {
     return tail_from(side, Side::lower, a * log_x + series);
   }
   const T excess = a - x;
-  if (a > kNearlyNormalFrom && abs(excess) < kNearlyNormalWithin * sqrt(a)) {
-    return log_nearly_normal_tail(side, -excess / sqrt(a), 2.0 / sqrt(a), 6.0 / a);
-  }
+  if (const auto tail = log_expanded_tail(side, 1.0 / a, T(0.0), excess)) return *tail;
   const T kernel = log_gamma_kernel(a, x, log_x);
   if (excess > -0.5) {
     return tail_from(side, Side::lower, kernel - log(lower_fraction(a, x, T(0.0), excess)));
@@ -78,14 +76,7 @@ T log_beta_tail(Side side, T a, T b, const Split<T>& split) {
   if (suits_series(b, a, split.q) || excess < 0.0) {
     return log_beta_tail(opposite(side), b, a, split.flipped());
   }
-  if (a > kNearlyNormalFrom && b > kNearlyNormalFrom) {
-    const T total = a + b;
-    const T scale = sqrt((total + 1.0) / (a * b));
-    const T skewness = 2.0 * (b - a) * scale / (total + 2.0);
-    const T kurtosis = (1.5 * square(skewness) * (total + 2.0) - 6.0) / (total + 3.0);
-    const T z = -excess * scale;
-    if (z > -kNearlyNormalWithin) return log_nearly_normal_tail(side, z, skewness, kurtosis);
-  }
+  if (const auto tail = log_expanded_tail(side, 1.0 / a, 1.0 / b, excess)) return *tail;
   const T fraction = lower_fraction(a, b * p, p, excess);
   return tail_from(side, Side::lower, log_beta_kernel(a, b, split) - log(fraction));
 }

@@ -13,22 +13,6 @@ namespace {
 constexpr Wide kSliver = 1e-6;
 constexpr int kLongestSum = 1000;
 
-// Bounds within the support. For whole numbers, the lower one is the last value left out.
-template <Scalar T>
-struct Window {
-  T lower, upper;
-
-  Window(const Law<T>& law, T from, T to) : lower(from), upper(to) {
-    if (law.discrete) {
-      lower = -floor(-from) - 1.0;
-      upper = floor(to);
-    }
-    const Wide before_first = law.discrete ? law.lowest - 1 : law.lowest;
-    if (lower <= before_first) lower = before_first;
-    if (upper >= law.highest) upper = law.highest;
-  }
-};
-
 // The mass of a window so narrow that the tails cannot tell it, if it can be added up directly.
 template <Scalar T>
 std::optional<T> log_sliver_mass(const Law<T>& law, const Window<T>& window) {

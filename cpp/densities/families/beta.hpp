@@ -20,6 +20,13 @@ struct Beta : Continuous {
             (alpha < kLarge) & (beta < kLarge)};
   }
 
+  template <class T>
+  static Terms<T> stable_logpdf(T x, T alpha, T beta) {
+const T rest = 1.0 - x;
+return {log_binomial_terms(alpha, beta, x, rest) + log(alpha * beta / ((alpha + beta) * x * rest)),
+ (alpha > 1.0) & (beta > 1.0) & (alpha + beta < kLargestStableShape) & is_moderate(x)};
+  }
+
   template <Scalar T>
   static T exact_logpdf(T x, T alpha, T beta) {
     const auto split = Split<T>::from_probability(x);

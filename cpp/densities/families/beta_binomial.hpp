@@ -39,10 +39,38 @@ struct BetaBinomial : Discrete {
             (n < 1e10) & (n == floor(n)) & is_moderate(alpha, kLarge) & is_moderate(beta, kLarge)};
   }
 
+  template <class T>
+  static Terms<T> stable_logpdf(T x, T n, T alpha, T beta) {
+return {call<LogChoose>(n, x) + log_rising(alpha, x) + log_rising(beta, n - x) - log_rising(alpha + beta, n),
+ (n < 1e4) & (n == floor(n)) & is_moderate(alpha) & is_moderate(beta)};
+  }
+
   // An x between whole numbers is allowed, for the integral below.
   template <Scalar T>
   static T exact_logpdf(T x, T n, T alpha, T beta) {
     return log_beta_binomial_mass(x, floor(n), alpha, beta);
+  }
+
+  // The masses are added from x away from the mean, each from the one before.
+  template <class T>
+  static T looped_tail(Side side, T x, T n, T alpha, T beta) {
+    using V = decltype(value_of(x));
+    const auto below = x * (alpha + beta) < n * alpha;
+    const auto moderate = (x >= 0.0) & (n < 1e4);
+    const V trials = floor(value_of(n));
+    const V first = only_where(moderate, select(below, value_of(x), trials - value_of(x) - 1.0));
+    const auto logarithm = [&]<class U>(U a, U b) {
+      U mass(1.0);
+      U sum(1.0);
+      for (V k = first; in_any_lane<V>(k > 0.0); k = k - 1.0) {
+        const U ratio = U(k) * (U(trials - k) + b) / (U(trials - k + 1.0) * (U(k - 1.0) + a));
+        mass = select(k > 0.0, mass * ratio, U(0.0));
+        sum = sum + mass;
+      }
+      return stable_logpdf(U(first), U(trials), a, b).guarded() + log(sum);
+    };
+    const T summed = by_each_argument(logarithm, select(below, alpha, beta), select(below, beta, alpha));
+    return wanted_tail(side, below, summed, 0.02);
   }
 
   template <Scalar T>

@@ -14,6 +14,11 @@ struct ChiSquared : OnHalfLine {
     return Gamma::logpdf(x, 0.5 * df, T(0.5));
   }
 
+  template <class T>
+  static Terms<T> stable_logpdf(T x, T df) {
+return Gamma::stable_logpdf(x, 0.5 * df, T(0.5));
+  }
+
   template <Scalar T>
   static T exact_logpdf(T x, T df) {
     return Gamma::exact_logpdf(x, 0.5 * df, T(0.5));

@@ -16,6 +16,12 @@ struct Gamma : OnHalfLine {
             concentration < kLarge};
   }
 
+  template <class T>
+  static Terms<T> stable_logpdf(T x, T concentration, T rate) {
+return {log_poisson_terms(concentration, rate * x) + log(concentration / x),
+ is_moderate(concentration, kLargestStableShape) & is_moderate(x) & is_moderate(rate)};
+  }
+
   template <Scalar T>
   static T exact_logpdf(T x, T concentration, T rate) {
     if (x == 0.0) return weighted(concentration - 1.0, log(x)) + log(rate) - rate * x;

@@ -16,6 +16,12 @@ struct InverseGamma : OnHalfLine {
             concentration < kLarge};
   }
 
+  template <class T>
+  static Terms<T> stable_logpdf(T x, T concentration, T scale) {
+return {log_poisson_terms(concentration, scale / x) + log(concentration / x),
+ is_moderate(concentration, kLargestStableShape) & is_moderate(x) & is_moderate(scale)};
+  }
+
   template <Scalar T>
   static T exact_logpdf(T x, T concentration, T scale) {
     if (x == 0.0) return -kInfinity;

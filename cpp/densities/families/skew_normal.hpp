@@ -17,21 +17,24 @@ struct SkewNormal : Continuous {
             (abs(skew) < kModerate) & (scale < kModerate)};
   }
 
-  // ndtr(z) - 2 T(z, skew), with Owen's T reflected so that its integral ends at 1 or before.
+  // Beyond |z| lies a wedge on the thin side, and a half normal less that wedge on the thick one.
   template <class T>
   static T looped_tail(Side side, T x, T loc, T scale, T skew) {
-    const T z = toward(side, (x - loc) / scale);
-    const T size = sign_of(skew) * skew;
-    const auto steep = size > 1.0;
-    const T exponent = -0.5 * square(select(steep, size * z, z));
-    const auto integrand = [&](T t) {
-      return exp(exponent * (1.0 + square(t))) / (1.0 + square(t));
-    };
-    const T area = integrate_panel(integrand, T(0.0), select(steep, 1.0 / size, size)) / kPi;
-    const T below = ndtr(z);
-    const T tilted = ndtr(size * z);
-    const T twice_owen = select(steep, below + tilted - 2.0 * below * tilted - area, area);
-    return log_of_central(below - toward(side, sign_of(skew)) * twice_owen);
+    using V = decltype(value_of(x));
+    const T point = toward(side, (x - loc) / scale);
+    const T tilt = toward(side, skew);
+    const V z = value_of(point);
+    const V slant = value_of(tilt);
+    const V h = abs(z);
+    const V thin = wedge(h, only_where(abs(slant) < 1e3, abs(slant)));
+    const V beyond = select(sign_of(z) * slant < 0.0, thin, 2.0 * ndtr(-h) - thin);
+    const auto below = z < 0.0;
+    const V probability = select(below, only_where(beyond > 1e-290, beyond), 1.0 - beyond);
+    const V stretch = 1.0 + square(slant);
+    const V by_point = V(2 * kPeakDensity) * exp(-0.5 * square(z)) * ndtr(slant * z);
+    const V by_tilt = exp(-0.5 * square(z) * stretch) / (V(-kPi) * stretch);
+    return T(select(below, log(probability), log1p(-beyond))) +
+           slopes_of(point, by_point / probability) + slopes_of(tilt, by_tilt / probability);
   }
 
   template <Scalar T>
@@ -42,6 +45,32 @@ struct SkewNormal : Continuous {
   }
 
  private:
+  // What log_wedge is the log of, on lanes. Near the centre it is ndtr(-h) - 2 T(h, skew), with
+  // Owen's T reflected so that its integral ends at 1 or before.
+  template <LaneType V>
+  [[gnu::noinline]] static V wedge(V h, V skew) {
+    const auto far = h * skew > 2.5;
+    V result = 0.0;
+    if (in_any_lane<V>(far)) {
+      const V stretch = 2.0 / square(h);
+      const V area = integrate_decay<V>([&](V s) {
+        const V squared = square(skew) + stretch * s;
+        return 1.0 / ((1.0 + squared) * sqrt(squared));
+      });
+      result = area * stretch * V(0.5 / kPi) * exp(-0.5 * square(h) * (1.0 + square(skew)));
+    }
+    if (!in_any_lane<V>(~far)) return result;
+    const auto steep = skew > 1.0;
+    const V exponent = -0.5 * square(select(steep, skew * h, h));
+    const auto integrand = [&](V t) {
+      return exp(exponent * (1.0 + square(t))) / (1.0 + square(t));
+    };
+    const V area = integrate_panel(integrand, V(0.0), select(steep, 1.0 / skew, skew)) / V(kPi);
+    const V below = ndtr(-h);
+    const V near = select(steep, area - ndtr(-skew * h) * (1.0 - 2.0 * below), below - area);
+    return select(far, result, near);
+  }
+
   // No sum here loses more than one bit to cancellation.
   template <Scalar T>
   static T log_below(T z, T skew) {

@@ -17,16 +17,25 @@ struct StudentT : Continuous {
     return {constant - log(scale) - exponent * log1p(square((x - loc) / scale) / df), df < kLarge};
   }
 
+  template <class T>
+  static Terms<T> stable_logpdf(T x, T df, T loc, T scale) {
+const T z = (x - loc) / scale;
+df = select(df == kInfinity, T(1e50), df);
+return {-log_beta(0.5 * df, T(0.5)) - log(scale * sqrt(df)) - (0.5 * df + 0.5) * log1p(square(z) / df),
+ (abs(z) < 1e15) & is_moderate(df) & is_moderate(scale)};
+  }
+
   template <Scalar T>
   static T exact_logpdf(T x, T df, T loc, T scale) {
     if (df == kInfinity) return Normal::logpdf(x, loc, scale).sum;
-    return -log_beta(0.5 * df, T(0.5)) - log(scale * sqrt(df)) -
-           (0.5 * df + 0.5) * log1p(square((x - loc) / scale) / df);
+    return stable_logpdf(x, df, loc, scale).sum;
   }
 
   template <class T>
   static T looped_tail(Side side, T x, T df, T loc, T scale) {
-    const T z = toward(side, (x - loc) / scale);
+    T z = toward(side, (x - loc) / scale);
+    // The beta function has no derivative at the centre, so that is met from just beside it.
+    z = select(z == 0.0, z + 1e-40, z);
     const auto split = Split<T>::from_weights(df, square(z));
     const T beyond = log_beta_tail(Side::lower, 0.5 * df, T(0.5), split) - kLogTwo;
     return select(z < 0.0, beyond, log1p(-exp(beyond)));
@@ -35,9 +44,7 @@ struct StudentT : Continuous {
   template <Scalar T>
   static T exact_tail(Side side, T x, T df, T loc, T scale) {
     if (df == kInfinity) return Normal::tail(side, x, loc, scale).sum;
-    if (x != loc) return looped_tail(side, x, df, loc, scale);
-    // The beta function has no derivative at the centre.
-    return log(0.5 + toward(side, x - loc) * exp(exact_logpdf(x, df, loc, scale)));
+    return looped_tail(side, x, df, loc, scale);
   }
 };
 LOGJOINT_FAMILY(StudentT);

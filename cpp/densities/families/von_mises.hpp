@@ -30,20 +30,20 @@ struct VonMises : Continuous {
     return logpdf(x, wrapped(loc), concentration).sum;
   }
 
-  // The Fourier series, whose coefficients are ratios of Bessel functions, summed from its far end.
+  // The mass of an arc is that from its start to the nearest trough, and so for its end, and 1 if
+  // it passes the peak.
   template <class T>
   static T looped_tail(Side side, T x, T loc, T concentration) {
-    constexpr int kTerms = 44;
-    FallingSines<T> at_point(toward(side, x - loc), kTerms);
-    FallingSines<T> at_start(-kEnd - toward(side, loc), kTerms);
-    T ratio = 0.0;
-    T sum = 0.0;
-    for (int n = kTerms; n > 0; --n) {
-      ratio = concentration / (2.0 * n + concentration * ratio);
-      sum = ratio * (sum + (at_point.next() - at_start.next()) * (1.0 / n));
-    }
-    const T probability = (0.5 * (toward(side, x) + kEnd) + sum) / kPi;
-    return log_of_central(select((concentration < 20.0) & (abs(loc) < 10.0), probability, T(kNaN)));
+    loc = only_where(abs(loc) < 10.0, loc);
+    const T start = -kEnd - toward(side, loc);
+    const T end = toward(side, x - loc);
+    const T first = to_trough(start, concentration);
+    const T last = to_trough(end, concentration);
+    const T rest = first - last;
+    const auto passes = floor(end / (2 * kPi)) > floor(start / (2 * kPi));
+    const auto keeps_digits = (abs(rest) >= 1e-4 * (abs(first) + abs(last))) & (rest > 1e-4 - 1);
+    const T result = select(passes, log1p(rest), log(only_where(rest > 1e-290, rest)));
+    return only_where(keeps_digits & (concentration < 1e6) & (abs(x) < kEnd - 1e-4), result);
   }
 
   template <Scalar T>
@@ -55,24 +55,25 @@ struct VonMises : Continuous {
   }
 
  private:
-  // sin(n angle), sin((n - 1) angle), ..., by rotation.
+  // The mass from an angle up to the trough that is nearest, or less that from the trough up.
   template <class T>
-  struct FallingSines {
-    T sine, cosine, step_sine, step_cosine;
-
-    FallingSines(T angle, int n)
-        : sine(sin(n * angle)),
-          cosine(cos(n * angle)),
-          step_sine(sin(angle)),
-          step_cosine(cos(angle)) {}
-
-    T next() {
-      const T current = sine;
-      sine = current * step_cosine - cosine * step_sine;
-      cosine = cosine * step_cosine + current * step_sine;
-      return current;
-    }
-  };
+  static T to_trough(T angle, T concentration) {
+    using V = decltype(value_of(angle));
+    const V past_peak = value_of(angle) - V(2 * kPi) * floor(value_of(angle) / V(2 * kPi));
+    const V sign = select(past_peak < kEnd, V(1.0), V(-1.0));
+    const V distance = abs(value_of(angle) - V(2 * kPi) * floor(value_of(angle) / V(2 * kPi) + 0.5));
+    const V depth = square(sin(0.5 * distance));
+    // The integral ends where the density has fallen by a factor of exp(36).
+    const V deepest = min(depth + 18.0 / value_of(concentration), 1.0);
+    const V width = 2.0 * arctan(sqrt(deepest / max(1.0 - deepest, 1e-40))) - distance;
+    const auto mass = [&]<class U>(U steepness) {
+      const auto height = [&](V t) { return exp(steepness * U(-2.0 * square(sin(0.5 * t)))); };
+      return integrate_panel<kLongRule>(height, distance, width);
+    };
+    const V height = exp(-2.0 * value_of(concentration) * depth);
+    return (T(sign) * by_each_argument(mass, concentration) + slopes_of(angle, -height)) /
+           ((2 * kPi) * call<ScaledBessel<0>>(concentration));
+  }
 
   template <Scalar T>
   static T wrapped(T angle) {

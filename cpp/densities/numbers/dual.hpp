@@ -1,4 +1,4 @@
-// A number with its derivative along one direction. A formula run on it gives one partial.
+// A number with its derivative along one direction, or along each of several.
 #pragma once
 
 #include <concepts>
@@ -14,12 +14,16 @@ T chain(const T& slope, const T& factor) {
   return slope * factor;
 }
 
-template <class V>
+template <class V, class S = V>
 struct Dual {
-  V value, slope;
+  V value;
+  S slope;
 
   Dual() = default;
-  Dual(V value, V slope) : value(value), slope(slope) {}
+  Dual(V value, S slope) : value(value), slope(slope) {}
+  explicit Dual(V constant)
+    requires LaneType<V>
+      : value(constant), slope(0.0) {}
   template <std::convertible_to<Wide> Constant>
   Dual(Constant constant) : value(constant), slope(0.0) {}
 
@@ -28,6 +32,10 @@ struct Dual {
   friend Dual operator-(Dual a) { return {-a.value, -a.slope}; }
   friend Dual operator*(Dual a, Dual b) {
     return {a.value * b.value, chain(a.slope, b.value) + chain(b.slope, a.value)};
+  }
+  template <std::convertible_to<Wide> Constant>
+  friend Dual operator*(Constant a, Dual b) {
+    return {V(a) * b.value, chain(b.slope, V(a))};
   }
   friend Dual operator/(Dual a, Dual b) {
     const V quotient = a.value / b.value;
@@ -55,15 +63,15 @@ bool is_nan(T x) {
   return __builtin_isnan(value_of(x));
 }
 
-template <class Mask, class V>
-Dual<V> select(Mask condition, Dual<V> a, Dual<V> b) {
+template <class Mask, class V, class S>
+Dual<V, S> select(Mask condition, Dual<V, S> a, Dual<V, S> b) {
   return {select(condition, a.value, b.value), select(condition, a.slope, b.slope)};
 }
 
 // The derivative is written in terms of the argument x and the result y.
 #define LOGJOINT_CHAIN_RULE(function, derivative)     \
-  template <class V>                                  \
-  Dual<V> function(Dual<V> argument) {                \
+  template <class V, class S>                                  \
+  Dual<V, S> function(Dual<V, S> argument) {                \
     const V x = argument.value;                       \
     const V y = function(x);                          \
     return {y, chain(argument.slope, V(derivative))}; \

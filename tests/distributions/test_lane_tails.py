@@ -1,0 +1,54 @@
+"""Tails on lanes against the exact path, which the sweeps hold to mpmath, at many more points."""
+
+import numpy as np
+import pytest
+
+from logjoint._core import Formula
+
+COUNT = 300
+
+
+def spread(low, high):
+    return lambda rng: 10 ** rng.uniform(low, high, COUNT)
+
+
+def even(low, high):
+    return lambda rng: rng.uniform(low, high, COUNT)
+
+
+def trials(decades):
+    return lambda rng: np.ceil(spread(0, decades)(rng))
+
+
+FAMILIES = [
+    ("gamma", spread(-4, 10), spread(-1, 1)),
+    ("gamma", spread(1, 3), spread(-1, 1)),
+    ("beta", spread(-4, 10), spread(-4, 10)),
+    ("beta", spread(1, 3), spread(1, 3)),
+    ("student_t", spread(-1, 12), even(-1, 1), spread(-1, 1)),
+    ("poisson", spread(-2, 10)),
+    ("binomial", trials(12), spread(-6, 0)),
+    ("negative_binomial", spread(-1, 9), spread(-3, 9)),
+    ("beta_binomial", trials(2.5), spread(-2, 7), spread(-2, 7)),
+    ("von_mises", even(-7, 7), spread(-3, 6)),
+    ("skew_normal", even(-1, 1), spread(-1, 1), lambda rng: np.sinh(even(-7, 7)(rng))),
+]
+
+
+@pytest.mark.parametrize("family", FAMILIES, ids=lambda family: family[0])
+def test_tails_and_their_slopes(family):
+    name, *makers = family
+    rng, is_slow = np.random.default_rng(0), name in ("von_mises", "skew_normal")
+    kept = slice(COUNT // 4 if is_slow else COUNT)
+    parameters = [make(rng)[kept] for make in makers]
+    levels = 1 / (1 + np.exp(np.sinh(even(-4, 4)(rng))[kept]))
+    x = Formula(f"{name}.quantile")(levels, -np.inf, np.inf, *parameters)
+    above = x + 1 if "binomial" in name or name == "poisson" else x
+    # An infinite bound sends every lane to the exact path.
+    exact = Formula(f"{name}.log_mass")
+    for suffix, bounds in (("logcdf", (-np.inf, x)), ("logsf", (above, np.inf))):
+        tail = Formula(f"{name}.{suffix}")
+        np.testing.assert_allclose(tail(x, *parameters), exact(*bounds, *parameters), rtol=3e-10)
+        slopes = tail.partials(x, *parameters)[1:], exact.partials(*bounds, *parameters)[2:]
+        got, expected = np.multiply(slopes, parameters)
+        np.testing.assert_allclose(got, expected, rtol=1e-9, atol=1e-9)
