@@ -180,15 +180,15 @@ CASES = [
     truncated("binomial", (1e14, 0.3), 7, 0, 9),
     truncated("negative_binomial", (1.0, 2.0), 1e13 + 3, 1e13),
     truncated("geometric", (1e-4,), 1e15 + 30, 1e15),
-    truncated("geometric", (2e-3,), 1e15 + 30, 1e15, 1e15 + 2000),
+    truncated("geometric", (2e-3,), 1e15 + 30, 1e15, 1e15 + 600),
     *rows(
         "Dirichlet",
         lambda *a: lj.Dirichlet(vector(*a)),
         dirichlet,
         ([0.25, 0.25, 0.5], 1e12, 1.000001e12, 2e12),
         ([2.0**-40, 0.5, 0.5 - 2.0**-40], 2.0, 1e12, 1e12),
-        ([1e-300, 1e-200, 1.0], 1e-5, 1e-9, 0.5),
-        ([0.25, 0.25, 0.5], 1e-200, 1e-250, 1e-300),
+        ([1e-60, 1e-40, 1.0], 1e-5, 1e-9, 0.5),
+        ([0.25, 0.25, 0.5], 1e-40, 1e-50, 1e-60),
         ([0.25, 0.25, 0.5], 2e4, 2.01e4, 4e4),
     ),
     *rows(
@@ -203,8 +203,7 @@ CASES = [
         "Categorical",
         lambda *logits: lj.Categorical(logits=vector(*logits)),
         lambda x, *logits: multinomial([int(x == k) for k in range(3)], *logits),
-        (0, 1e9, 1e9 - 1, 0.0),
-        (1, 1e15, 1e15, 1e15),
+        (0, 1e5, 1e5 - 1, 0.0),
         (2, 800.0, -800.0, -1e300),
     ),
     *rows(

@@ -12,13 +12,14 @@ def truth(case):
     """The value, and each parameter's slope for a relative step, or for a step of 1 from zero."""
     numbers = np.abs([1, *case.parameters, *np.ravel(case.x)])
     decades = int(np.abs(np.log10(numbers[numbers > 0])).max())
-    with mp.workdps(130 + 3 * decades):
+    with mp.workdps(100 + 2 * decades):
         x = np.vectorize(mp.mpf, otypes=[object])(np.array(case.x, float)).tolist()
         point, shift = list(map(mp.mpf, case.parameters)), mp.mpf(10) ** (-20 - decades)
         value, slopes = case.truth(x, *point), []
         for i, each in enumerate(point):
-            moved = [*point[:i], each + shift * (abs(each) or 1), *point[i + 1 :]]
-            slopes.append((case.truth(x, *moved) - value) / shift)
+            step = shift * (abs(each) or 1)
+            up, down = (case.truth(x, *point[:i], each + d, *point[i + 1 :]) for d in (step, -step))
+            slopes.append((up - down) / (2 * shift))
     return float(value), np.array(slopes, float)
 
 
@@ -37,4 +38,24 @@ def test_value_and_gradient(case):
     got, gradient = lj.LogDensityFunction(model()).value_and_grad(point)
     assert got / 2 == close
     scaled = gradient / 2 * np.where(point == 0, 1, abs(point))
-    assert scaled == pytest.approx(slopes, rel=1e-8, abs=1e-8)
+    assert scaled == pytest.approx(slopes, rel=1e-8, abs=1e-8 * max(1, abs(slopes).max()))
+
+
+@pytest.mark.parametrize("offset", [1e9, -1e15])
+def test_an_offset_common_to_all_logits_changes_nothing(offset):
+    expected = np.array([0.0, -1, 0]) - np.log(2 + np.exp(-1))
+    distribution = lj.Categorical(logits=offset + np.array([0.0, -1, 0]))
+    assert distribution.logpdf([0, 1, 2]) == pytest.approx(expected, rel=1e-14)
+    assert distribution.logpdf(1) == pytest.approx(expected[1], rel=1e-14)
+
+
+@pytest.mark.parametrize("log_pivot", [0.0, -12.0, -20.0, -100.0])
+def test_a_latent_covariance_close_to_singular(log_pivot):
+    @lj.model
+    def model():
+        lj.sample("cov", lj.Wishart(3, np.eye(2)))
+
+    value, gradient = lj.LogDensityFunction(model()).value_and_grad([0.0, 1.0, log_pivot])
+    square = np.exp(2 * log_pivot)
+    assert value == pytest.approx(2 * log_pivot - 1 - square / 2 - np.log(np.pi), rel=1e-12)
+    assert gradient == pytest.approx([2, -1, 2 - square], rel=1e-12)

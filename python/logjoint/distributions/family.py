@@ -86,7 +86,7 @@ class Family(Distribution):
         if not isinstance(mass, Traced):
             return exact
         return functions.optimistic(
-            self.logpdf(x) - functions.formula("truncation.log_divisor", mass), exact
+            self.logpdf(x) - functions.formula("log_divisor", mass), exact
         )
 
     @np.errstate(all="ignore")

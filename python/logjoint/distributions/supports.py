@@ -249,9 +249,9 @@ def choose(condition: Any, chosen: Any, otherwise: Any) -> Any:
 
 def is_symmetric(matrix: Any) -> Any:
     """For each concrete or traced matrix, relative to its diagonal."""
-    diagonal = np.diagonal(matrix, axis1=-2, axis2=-1)
-    allowed = TOLERANCE**2 * abs(diagonal[..., :, None] * diagonal[..., None, :])
-    return np.all((matrix - np.swapaxes(matrix, -1, -2)) ** 2 <= allowed, axis=(-2, -1))
+    roots = np.sqrt(TOLERANCE * abs(np.diagonal(matrix, axis1=-2, axis2=-1)))
+    allowed = roots[..., :, None] * roots[..., None, :]
+    return np.all(abs(matrix - np.swapaxes(matrix, -1, -2)) <= allowed, axis=(-2, -1))
 
 
 def _unless(bound: Any, absent: float) -> Any:

@@ -151,11 +151,15 @@ def _on_matrices(function: Callable[[Any], Any]) -> Callable[[Node, int], Node]:
     return on_rows
 
 
+def _from_factor(factor: Any) -> Any:
+    return symbol(g.apply("factored", (factor @ factor.mT).node, factor.node))
+
+
 _ROW_OPS: dict[str, Callable[..., Node]] = {
     "columns": _columns,
     "join": _join,
     "cumulative_sum": _cumulative_sum,
-    "gram": _on_matrices(lambda factor: factor @ np.swapaxes(factor, -1, -2)),
+    "gram": _on_matrices(_from_factor),
     "cholesky": _on_matrices(functions.cholesky),
 }
 

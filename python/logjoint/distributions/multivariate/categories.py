@@ -106,7 +106,11 @@ class Categorical(Chances, _Categories):
         table, index = distinct_rows(self.probs if logits is None else logits, 1)
         entries = take_entries(table, category, index)
         if logits is not None:
-            return inside(known, entries - repeated(functions.logsumexp(table, -1), index))
+            careful = take_entries(functions.log_softmax(table, -1), category, index)
+            if not isinstance(table, Traced):
+                return inside(known, careful)
+            fast = entries - repeated(functions.logsumexp(table, -1), index)
+            return inside(known, functions.optimistic(fast, careful))
         valid = Simplex().contains(table)
         result = unless_invalid(repeated(valid, index), log_of_probabilities(entries, table))
         if isinstance(index, np.ndarray):

@@ -84,15 +84,17 @@ class _Elliptical(Composed):
                 parts = [repeated(whitener[..., i, j], index) * offsets[j] for j in columns]
                 distance = distance + sum(parts[1:], parts[0]) ** 2
         else:
-            factor, offset = repeated(factor, index), x - self.loc
-            if is_precision:
-                whitened = _times(offset, factor)
-            else:
-                whitened = solve_lower(factor, offset[..., None])[..., 0]
-            distance = (whitened**2).sum(axis=-1)
+            distance = (self._whitened(x) ** 2).sum(axis=-1)
         if not isinstance(x, Traced):
             distance = -inside(~np.isinf(x).any(axis=-1), -distance)
         return distance, repeated(log_determinant, index)
+
+    def _whitened(self, x: Any) -> Any:
+        factor, _, index = self._factor
+        factor, offset = repeated(factor, index), x - self.loc
+        if self._form == "precision":
+            return _times(offset, factor)
+        return solve_lower(factor, offset[..., None])[..., 0]
 
     def _centred_draw(self, noise: Noise) -> Any:
         factor, log_determinant, index = self._factor
@@ -146,8 +148,18 @@ class MultivariateStudentT(_Elliptical):
         df = np.minimum(self.df, 1e100)
         steps, column = np.arange(float(x.shape[-1])), np.expand_dims(df, -1)
         normaliser = log_t_peak(column + steps) + 0.5 * np.log1p(steps / column)
-        tail = 0.5 * (df + x.shape[-1]) * np.log1p(distance / df)
-        return (normaliser.sum(axis=-1) - log_determinant) - tail
+        decay = np.log1p(distance / df)
+        if isinstance(decay, Traced) or np.isinf(decay).any():
+            decay = functions.optimistic(decay, self._without_overflow(decay, x, df))
+        return (normaliser.sum(axis=-1) - log_determinant) - 0.5 * (df + x.shape[-1]) * decay
+
+    def _without_overflow(self, decay: Any, x: Any, df: Any) -> Any:
+        """The same log1p(distance / df), also where that ratio is beyond the doubles."""
+        whitened = self._whitened(x)
+        unit = functions.stop_gradient(abs(whitened).max(axis=-1))
+        scaled = ((whitened / np.expand_dims(unit, -1)) ** 2).sum(axis=-1)
+        far = 2 * np.log(unit) + np.log(scaled) - np.log(df)
+        return np.where((decay > 600) & np.isfinite(far), far, decay)
 
     def _draw(self, noise: Noise) -> Any:
         mixing = with_shape(noise, noise.shape[:-1]).unit_gamma(0.5 * self.df)

@@ -90,7 +90,7 @@ class _Bartlett(Composed):
         triangle = self._to_triangle(functions.cholesky(self.scale), factor)
         diagonal = np.diagonal(triangle, axis1=-2, axis2=-1)
         by_row = (
-            functions.formula("gamma.logpdf", diagonal**2, self._half_degrees(), 0.5)
+            _log_chi_squared(diagonal, self._half_degrees())
             + (np.arange(side) + 2.0) * np.log(diagonal)
             - 0.5 * (np.tril(triangle, -1) ** 2).sum(axis=-1)
         )
@@ -106,6 +106,15 @@ class _Bartlett(Composed):
         triangle = np.tril(noise.normal(), -1) + diagonal
         root = self._from_triangle(functions.cholesky(self.scale), triangle)
         return root @ root.mT
+
+
+def _log_chi_squared(root: Any, half_degrees: Any) -> Any:
+    """The density at root², which may underflow. So close to zero it is a mere power."""
+    floored = np.maximum(root, 1e-100)
+    direct, at_floor = (
+        functions.formula("gamma.logpdf", each**2, half_degrees, 0.5) for each in (root, floored)
+    )
+    return functions.optimistic(direct, at_floor + 2 * (half_degrees - 1) * np.log(root / floored))
 
 
 class Wishart(_Bartlett):

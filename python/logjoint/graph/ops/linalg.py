@@ -6,7 +6,7 @@ from operator import itemgetter
 import numpy as np
 
 from logjoint.graph.node import Node, apply, constant, make
-from logjoint.graph.op import OPS, routine_op
+from logjoint.graph.op import OPS, Op, routine_op
 from logjoint.graph.ops.elementwise import optimistic, where
 from logjoint.graph.ops.movement import broadcast_to, concatenate, reshape, view, zeros
 from logjoint.graph.ops.products import matmul, swap_last
@@ -176,3 +176,5 @@ _register("lu_solve", _solve_rule)
 _register("lu_determinant", _determinant_rule)
 _register("eigh", _eigh_rule)
 _register("expm", _expm_rule)
+# A matrix beside its Cholesky factor, so that this is not found again with half its digits.
+OPS["factored"] = Op("elementwise", lambda _, x, __: x, partial=lambda _, i: None if i else 1.0)

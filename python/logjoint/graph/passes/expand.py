@@ -55,6 +55,10 @@ def expand(roots: Sequence[Node], is_exact: bool, inverts: bool, ranges: Ranges)
                 )
             elif node.op == "formula" and node not in exact:
                 new[node] = broadcast_to(_spell_out(node.attr, args, ranges), node.shape)
+            elif node.op == "factored":
+                new[node] = args[0]
+            elif node.op == "cholesky" and node.args[0].op == "factored":
+                new[node] = new[node.args[0].args[1]]
             elif node.op == "possible":
                 new[node] = spelt_out_possible(node, args[0], node in exact)
             elif node.op == "div" and inverts and node not in exact:

@@ -87,7 +87,9 @@ def logsumexp(a: Any, axis: Axes = None, b: Any = None, keepdims: bool = False) 
 def log_softmax(x: Any, axis: Axes = None) -> Traced:
     """x - logsumexp(x), over all elements unless `axis` is given."""
     x = as_traced(x)
-    return x - logsumexp(x, axis, keepdims=True)
+    shifted = x - reductions.largest(ufuncs.lane_op("stop_gradient", x), axis, keepdims=True)
+    careful = shifted - logsumexp(shifted, axis, keepdims=True)
+    return optimistic(x - logsumexp(x, axis, keepdims=True), careful)
 
 
 @_concrete_or_traced
