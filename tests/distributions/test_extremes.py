@@ -290,3 +290,12 @@ def test_a_probit_keeps_both_tails():
 def test_the_slope_in_an_extreme_scale_survives_compilation(scale):
     _, gradient = compiled("normal.logpdf", 3, (2 * scale, 0.0))(np.array([scale]))
     assert gradient[0] * scale == pytest.approx(3, rel=1e-12)
+
+
+def test_angles_from_zero_to_two_pi_are_refused_with_the_mend():
+    @lj.model
+    def compass():
+        lj.sample("heading", lj.VonMises(lj.sample("mean", lj.Normal(0, 1)), 2), obs=[1.0, 5.0])
+
+    with pytest.raises(lj.ModelError, match=r"heading\[1\].*radians \+ np.pi"):
+        lj.LogDensityFunction(compass())

@@ -1,6 +1,7 @@
 """Composed distributions where their terms cancel or overflow, each with its density in mpmath."""
 
 from collections.abc import Callable
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import mpmath as mp
@@ -68,7 +69,7 @@ def gauss(function, cuts):
     nodes, weights = np.polynomial.legendre.leggauss(24)
     return mp.fsum(
         (b - a) / 2 * weight * function(a + (b - a) / 2 * (1 + mp.mpf(node)))
-        for a, b in zip(cuts, cuts[1:], strict=False)
+        for a, b in pairwise(cuts)
         for node, weight in zip(nodes, weights, strict=True)
     )
 

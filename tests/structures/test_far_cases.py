@@ -59,3 +59,21 @@ def test_a_latent_covariance_close_to_singular(log_pivot):
     square = np.exp(2 * log_pivot)
     assert value == pytest.approx(2 * log_pivot - 1 - square / 2 - np.log(np.pi), rel=1e-12)
     assert gradient == pytest.approx([2, -1, 2 - square], rel=1e-12)
+
+
+@pytest.mark.parametrize("depth", [1e6, 1e12])
+def test_tails_of_a_far_truncation(depth):
+    """So far out, the excess is exponential to within 1 / depth^2."""
+    steps = np.array([0.0, 1e-3, 1.0, 30.0])
+    above, below = (lj.Truncated(lj.Normal(-depth, 1), 0), lj.Truncated(lj.Normal(depth, 1), upper=0))
+    assert above.logsf(steps / depth) == pytest.approx(-steps, rel=1e-9)
+    assert below.logcdf(-steps / depth) == pytest.approx(-steps, rel=1e-9)
+    assert above.logcdf(1 / depth) == pytest.approx(np.log1p(-np.exp(-1)), rel=1e-9)
+
+    @lj.model
+    def model():
+        base = lj.Truncated(lj.Normal(lj.sample("loc", lj.Flat()), 1), 0)
+        lj.sample("y", lj.Censored(base, upper=2 / depth), obs=2 / depth)
+
+    value, gradient = lj.LogDensityFunction(model()).value_and_grad([-depth])
+    assert [value, gradient[0] * depth] == pytest.approx([-2, 2], rel=1e-9)

@@ -47,14 +47,14 @@ struct Log1mexp {
 };
 LOGJOINT_FORMULA(Log1mexp);
 
-// The log of a normalising total, unchanged. Subtracting a huge one would cost too many digits.
+// A truncation's log mass, unchanged. Far in a tail, subtracting it would cost too many digits.
 struct LogDivisor {
-  static constexpr const char* kName = "log_divisor";
+  static constexpr const char* kName = "truncation.log_divisor";
   static constexpr int kArity = 1;
 
   template <class T>
   static Terms<T> terms(T log_mass) {
-    return {log_mass, abs(log_mass) < kLarge};
+    return {log_mass, log_mass > -kLarge};
   }
 };
 LOGJOINT_FORMULA(LogDivisor);

@@ -147,6 +147,10 @@ class Distribution:
         """The log density given lower <= X <= upper, for an x within those bounds."""
         return self.logpdf(x) - self.log_mass(lower, upper)
 
+    def log_mass_between(self, first: Any, last: Any, lower: Any, upper: Any) -> Any:
+        """log P(first <= X <= last) given lower <= X <= upper, which is no narrower."""
+        return self.log_mass(first, last) - self.log_mass(lower, upper)
+
     def sample(self, rng: Any, shape: Any = None) -> Any:
         """Random draws. `shape` is that of the whole result; by default, batch and event."""
         raise self._lacks("sample")

@@ -86,8 +86,22 @@ class Family(Distribution):
         if not isinstance(mass, Traced):
             return exact
         return functions.optimistic(
-            self.logpdf(x) - functions.formula("log_divisor", mass), exact
+            self.logpdf(x) - functions.formula("truncation.log_divisor", mass), exact
         )
+
+    def log_mass_between(self, first: Any, last: Any, lower: Any, upper: Any) -> Any:
+        part, whole = self.log_mass(first, last), self.log_mass(lower, upper)
+        if not isinstance(whole, Traced) and np.all(whole > -_core.LARGE):
+            return part - whole
+        # Far in a tail: the ratio of the two truncated densities, at the part's higher end.
+        narrow, wide = self._bounds(first, last), self._bounds(lower, upper)
+        start, end = (np.ceil(narrow[0]), np.floor(narrow[1])) if self.is_discrete else narrow
+        heights = [self._evaluate(".logpdf_between", x, *wide) for x in (start, end)]
+        is_start = heights[0] > heights[1]
+        own = self._evaluate(".logpdf_between", np.where(is_start, start, end), *narrow)
+        far = np.where(is_start, *heights) - own
+        exact = np.where((whole <= -_core.LARGE) & np.isfinite(far), far, part - whole)
+        return functions.optimistic(part - functions.formula("truncation.log_divisor", whole), exact)
 
     @np.errstate(all="ignore")
     def sample(self, rng: Any, shape: Any = None) -> Any:

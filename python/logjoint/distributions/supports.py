@@ -77,7 +77,7 @@ class Bounded(Support):
 
     def restricted(self, lower: Any, upper: Any) -> "Bounded":
         """The part of this set that also lies within these bounds."""
-        kind = Interval if type(self) is Real else type(self)
+        kind = Interval if type(self) in (Real, Angles) else type(self)
         return kind(tighter(np.maximum, self.lower, lower), tighter(np.minimum, self.upper, upper))
 
 
@@ -114,6 +114,18 @@ class Real(Interval):
     """All real numbers."""
 
     __slots__ = ()
+
+
+class Angles(Interval):
+    """Radians, once round the circle. Other numbers are refused, since they may be degrees."""
+
+    __slots__ = ()
+
+    def __init__(self) -> None:
+        super().__init__(-np.pi, np.pi)
+
+    def describe(self) -> str:
+        return "an angle from -π to π, as (radians + np.pi) % (2 * np.pi) - np.pi is"
 
 
 class WithAtoms(Interval):

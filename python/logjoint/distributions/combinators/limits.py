@@ -87,7 +87,7 @@ class Truncated(_Limited):
 
     def _log_mass(self, lower: Any, upper: Any) -> Any:
         lower, upper = self._narrowed(lower, upper)
-        mass = self.base.log_mass(lower, upper) - self.base.log_mass(self.lower, self.upper)
+        mass = self.base.log_mass_between(lower, upper, self.lower, self.upper)
         return mass if lower is None or upper is None else inside(lower <= upper, mass)
 
     def _draw(self, noise: Noise) -> Any:

@@ -9,7 +9,7 @@ import numpy as np
 from logjoint.distributions.base import Distribution
 from logjoint.distributions.family import BetweenEnds, Family
 from logjoint.distributions.noise import TINY, Noise, clipped, where_valid
-from logjoint.distributions.supports import Interval, Support
+from logjoint.distributions.supports import Angles, Interval, Support
 from logjoint.errors import ModelError
 from logjoint.graph import build as g
 from logjoint.graph.tracing import Traced, as_operand
@@ -47,7 +47,7 @@ class VonMises(Family):
     """exp(concentration cos(x - loc)) / (2π I₀(concentration)), for angles from -π to π."""
 
     formula = "von_mises"
-    support = Interval(-np.pi, np.pi)
+    support = Angles()
 
     def __init__(self, loc: Any, concentration: Any) -> None:
         super().__init__(loc=loc, concentration=concentration)
