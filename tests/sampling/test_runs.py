@@ -250,6 +250,19 @@ def test_another_runs_checkpoint_is_refused_and_left_whole(changes, named, tmp_p
     assert options["checkpoint"].read_bytes() == before
 
 
+def test_a_checkpoint_outlives_a_change_in_how_its_model_is_spelt(tmp_path):
+    @lj.model
+    def spelt(likelihood):
+        lj.factor("y", likelihood(lj.sample("mu", lj.Normal(0, 1))))
+
+    options, seen = {"checkpoint": tmp_path / "run"} | SHORT, []
+    halt = halt_at(160, KeyboardInterrupt)
+    quiet(spelt(lambda mu: -0.5 * (mu - 1) ** 2), callback=halt, **options)
+    same = spelt(lambda mu: mu - 0.5 * mu * mu - 0.5)
+    resumed = quiet(same, callback=lambda *a: seen.append(a), **options)
+    assert not resumed.incomplete and 0 < len(seen) < 240
+
+
 def test_other_files_are_not_taken_for_checkpoints(tmp_path):
     (tmp_path / "notes").write_text("precious")
     quiet(normal_mean(), **SHORT).save(tmp_path / "fit")

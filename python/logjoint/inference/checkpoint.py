@@ -1,7 +1,7 @@
 """A run's file on disk: the state of every chain, its draws so far, and whose run it is."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from time import perf_counter
 from typing import Any
 
@@ -13,6 +13,7 @@ from logjoint.output.archive import read_archive, unreadable, write_archive
 
 _FORMAT = "logjoint checkpoint"
 _VERSION = 1
+_MODEL = "model or data"
 _LEAST_SECONDS_BETWEEN = 1.0
 _SHARE_OF_TIME = 0.05
 
@@ -30,8 +31,14 @@ class Checkpoint:
         self._due = 0.0
         self._unwritten = True
 
-    def open(self, entropy: list[int], seeded: bool) -> tuple[list[int], list[Segment]]:
-        """The run's seed and each chain's segment so far. A new file is written at once."""
+    def open(
+        self, entropy: list[int], seeded: bool, reproduces: Callable[[list[Segment]], bool]
+    ) -> tuple[list[int], list[Segment]]:
+        """The run's seed and each chain's segment so far. A new file is written at once.
+
+        Another version of logjoint may spell the same model as another graph. It counts as the
+        same if it `reproduces` what the segments recorded.
+        """
         self._entropy = entropy
         # An empty file is what `mkstemp` and `touch` leave.
         if not os.path.exists(self.path) or os.path.getsize(self.path) == 0:
@@ -46,10 +53,11 @@ class Checkpoint:
             differing = [k for k, v in self._identity.items() if header["identity"].get(k) != v]
             self._entropy = [int(word) for word in header["entropy"]]
             differing += ["rng"] if seeded and self._entropy != entropy else []
-            segments = [] if differing else [self._segment(c, arrays) for c in header["chains"]]
+            entries = [] if set(differing) - {_MODEL} else header["chains"]
+            segments = [self._segment(entry, arrays) for entry in entries]
         except (KeyError, TypeError, AttributeError, ValueError) as error:
             raise unreadable(self.path, f"{type(error).__name__}: {error}") from error
-        if differing:
+        if differing and not reproduces(segments):
             raise ValueError(
                 f"{self.path} is the checkpoint of a run with another {' and '.join(differing)}. "
                 "Restore those to resume it, or choose another path."

@@ -18,13 +18,15 @@ from logjoint.inference.hierarchies import find_groups
 from logjoint.inference.intercepts import find_confounded
 from logjoint.inference.levels import Levels
 from logjoint.inference.samplers import NUTS, is_built_in
-from logjoint.inference.segments import Schedule, Walker
-from logjoint.inference.space import Space
+from logjoint.inference.segments import Schedule, Segment, Walker
+from logjoint.inference.space import RowFunction, Space
 from logjoint.inference.steps import Steps
 from logjoint.inference.walkers import KernelWalker, UserWalker
 from logjoint.modeling.models import Model
 from logjoint.modeling.site import Role
 from logjoint.modeling.symbolic import trace_model
+
+_CHAINS_COMPARED = 8
 
 
 class Plan:
@@ -140,6 +142,20 @@ class Plan:
             "init": digest([[(str(s.address), v) for s, v in g.items()] for g in self.given]),
         }
         return identity if self.is_built_in else identity | {"sampler class": kind.__qualname__}
+
+    def reproduces(self, segments: list[Segment]) -> bool:
+        """Whether this model gives the log densities that were recorded with some of the draws."""
+        pairs = [
+            (segment.draws[row], segment.stats["log_density"][row])
+            for segment in segments[:_CHAINS_COMPARED]
+            if isinstance(segment.stats, dict) and len(segment.draws)
+            for row in (0, -1)
+        ]
+        if not pairs or any(draw.size != self.space.dimension for draw, _ in pairs):
+            return False
+        draws, recorded = map(np.array, zip(*pairs, strict=True))
+        (found,) = RowFunction([self.space.x], [self.space.log_density])(draws)
+        return np.allclose(found, recorded, rtol=1e-11, atol=1e-10)
 
     def _probe(self) -> str:
         """What a black box does cannot be read from the graph, so it is tried at one point."""

@@ -88,7 +88,7 @@ def mcmc(
     saved, resumed = None, list[Segment]()
     if checkpoint is not None:
         saved = Checkpoint(checkpoint, plan.identity(), schedule)
-        plan.entropy, resumed = saved.open(entropy, seeded=rng is not None)
+        plan.entropy, resumed = saved.open(entropy, rng is not None, plan.reproduces)
     recording.make_room()
     states = {segment.chain: segment.state for segment in resumed if segment.state is not None}
     crew = _crew(plan, states, threads, executor, callback is not None, saved is not None)
