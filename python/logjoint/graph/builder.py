@@ -1,6 +1,7 @@
 """Builds nodes so that equal ones are one object and each is as simple as the rules make it."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any, Self
 
 import numpy as np
@@ -32,7 +33,9 @@ class Builder:
         key = (op, args, shape, attr)
         node = self._made.get(key)
         if node is None:
-            node = folded(Node(op, args, shape, attr))
+            node = Node(op, args, shape, attr)
+            if args and args[0].op == "constant":
+                node = folded(node)
             for rule in self.rules.get(node.op, ()):
                 if simpler := rule(node):
                     node = simpler
@@ -73,6 +76,18 @@ class Builder:
             node = Node("constant", (), array.shape, array)
             self._made[key] = self._made[address] = node
         return node
+
+
+@contextmanager
+def rules_paused() -> Iterator[None]:
+    """New nodes are still shared, but not simplified."""
+    builder = active_builder.get()
+    assert isinstance(builder, Builder)
+    rules, builder.rules = builder.rules, {}
+    try:
+        yield
+    finally:
+        builder.rules = rules
 
 
 def _is_uniform(array: Array) -> bool:

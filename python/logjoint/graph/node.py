@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterable, Sequence
 from contextvars import ContextVar
+from functools import lru_cache
 from typing import Any, Protocol
 
 import numpy as np
@@ -14,6 +15,8 @@ from logjoint.graph.op import OPS
 
 Shape = tuple[int, ...]
 Array = np.ndarray[Any, np.dtype[Any]]
+
+broadcast_shapes: Callable[..., Shape] = lru_cache(1024)(np.broadcast_shapes)
 
 
 class Node:
@@ -124,12 +127,13 @@ def remake(node: Node, args: Iterable[Node]) -> Node:
 
 def apply(op: str, *operands: Any, attr: Any = None) -> Node:
     """An elementwise op, with NumPy's broadcasting."""
-    args = tuple([x if type(x) is Node else constant(x) for x in operands])
-    shape = args[0].shape
-    for arg in args:
+    shape: Shape = ()
+    for arg in operands:
+        if type(arg) is not Node:
+            return apply(op, *map(as_node, operands), attr=attr)
         if arg.shape and arg.shape != shape:
-            shape = np.broadcast_shapes(shape, arg.shape) if shape else arg.shape
-    return make(op, args, shape, attr)
+            shape = broadcast_shapes(shape, arg.shape) if shape else arg.shape
+    return make(op, operands, shape, attr)
 
 
 def number(node: Node) -> float | None:

@@ -1,6 +1,7 @@
 """Placements: where the elements of one array lie in another, as an offset and strides."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from logjoint.graph.node import Array, Shape
 
 _LARGEST_KEPT_RANGE = 1 << 20
+_REMEMBERED = 1024
 _kept_range = np.arange(1024)
 
 
@@ -24,6 +26,7 @@ def placement(offset: int, strides: Sequence[int], shape: Shape) -> Placement:
     )
 
 
+@lru_cache(_REMEMBERED)
 def row_major(shape: Shape) -> Placement:
     strides, step = [], 1
     for length in reversed(shape):
@@ -32,6 +35,7 @@ def row_major(shape: Shape) -> Placement:
     return Placement(0, tuple(reversed(strides)))
 
 
+@lru_cache(_REMEMBERED)
 def stretched(where: Placement, shape: Shape) -> Placement:
     """The placement of an array once it is broadcast to `shape`."""
     return Placement(where.offset, (0,) * (len(shape) - len(where.strides)) + where.strides)

@@ -142,19 +142,14 @@ class _Lowering:
             if node in values:
                 stack.pop()
                 continue
-            operands = self.schedule.operands[node]
-            fused = [] if node.op in ("gather", "design") else self._fused(operands)
-            missing = [base for base in fused if base not in values]
+            missing = [base for base in self.schedule.fused.get(node, ()) if base not in values]
             if node in self.computed and not self._is_cheap(node, missing):
                 values[node] = loop.load(self._saved(node))
             elif missing:
                 stack += reversed(missing)
             else:
-                values[node] = self._instruction(loop, values, node, operands)
+                values[node] = self._instruction(loop, values, node, self.schedule.operands[node])
                 self.computed.setdefault(node, (loop, values[node]))
-
-    def _fused(self, operands: list[Operand]) -> list[Node]:
-        return [x.base for x in operands if x.is_aligned and self.schedule.in_loop(x.base)]
 
     def _is_cheap(self, node: Node, missing: list[Node]) -> bool:
         if node.size == 1 or node in self.saved or node.op not in _CHEAP:

@@ -1,5 +1,6 @@
 """How each node is reached: in a register of the same loop, or in memory."""
 
+from functools import lru_cache
 from typing import NamedTuple
 
 from logjoint.graph.node import Node, Shape
@@ -23,6 +24,7 @@ def loop_shape(shape: Shape) -> Shape:
     return tuple([n for n in shape if n != 1]) if 1 in shape else shape
 
 
+@lru_cache(1024)
 def squeezed(strides: tuple[int, ...], shape: Shape) -> tuple[int, ...]:
     return tuple([s for s, n in zip(strides, shape, strict=True) if n != 1])
 

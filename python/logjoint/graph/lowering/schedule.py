@@ -43,6 +43,7 @@ class Schedule:
 
     def __init__(self, roots: Sequence[Node]) -> None:
         self.operands: dict[Node, list[Operand]] = {}  # of each node that loops compute
+        self.fused: dict[Node, list[Node]] = {}  # those that the same loop computes
         self.written_within: dict[Node, tuple[Node, int]] = {}  # which array, and at what offset
         self._roots = set(roots)
         # A task is a job, a node that a loop could now compute, or (node,) once it is in memory.
@@ -117,7 +118,9 @@ class Schedule:
             self.operands[task] = [operand(table, table.shape)]
             return [(self.operands[task][0].base,)]
         self.operands[task] = [operand(arg, task.shape) for arg in task.args]
-        return [self._reading(each) for each in self.operands[task] if not each.base.is_constant]
+        needs = [self._reading(x) for x in self.operands[task] if x.base.op != "constant"]
+        self.fused[task] = [need for need in needs if type(need) is Node]
+        return needs
 
     def _part(self, whole: Node, part: Node, where: Placement) -> Any:
         """A result that would only be copied into an array is written there in the first place."""

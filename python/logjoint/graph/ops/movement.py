@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
-from logjoint.graph.node import Array, Node, Shape, as_node, constant, make
+from logjoint.graph.node import Array, Node, Shape, as_node, broadcast_shapes, constant, make
 from logjoint.graph.op import OPS, Op
 from logjoint.graph.strides import (
     Placement,
@@ -18,6 +19,8 @@ from logjoint.graph.strides import (
     row_major,
     stretched,
 )
+
+_MOST_PARTS_REMEMBERED = 64
 
 
 def zeros(shape: Shape) -> Node:
@@ -147,7 +150,7 @@ def broadcast_to(x: Any, shape: Sequence[int]) -> Node:
     node, shape = as_node(x), tuple(shape)
     if node.shape == shape:
         return node
-    if node.shape and np.broadcast_shapes(node.shape, shape) != shape:
+    if node.shape and broadcast_shapes(node.shape, shape) != shape:
         raise ValueError(f"cannot broadcast shape {node.shape} to {shape}")
     if node.is_constant:
         return constant(np.broadcast_to(node.attr, shape))
@@ -202,7 +205,13 @@ def owners(places: tuple[Placement, ...], shapes: tuple[Shape, ...], size: int) 
 
 
 def is_tiled(node: Node) -> bool:
-    return owners(node.attr, tuple(arg.shape for arg in node.args), node.size) is not None
+    test = _tiles if len(node.args) <= _MOST_PARTS_REMEMBERED else _tiles.__wrapped__
+    return test(node.attr, tuple([arg.shape for arg in node.args]), node.size)
+
+
+@lru_cache(256)
+def _tiles(places: tuple[Placement, ...], shapes: tuple[Shape, ...], size: int) -> bool:
+    return owners(places, shapes, size) is not None
 
 
 def with_last_axis(x: Node, has_it: bool, length: int) -> Node:

@@ -2,7 +2,7 @@
 
 import math
 
-from logjoint.graph.builder import Rule
+from logjoint.graph.builder import Rule, rules_paused
 from logjoint.graph.node import Node, apply, make, number, topological
 from logjoint.graph.ops.elementwise import where
 from logjoint.graph.ops.movement import broadcast_to
@@ -50,7 +50,10 @@ def for_densities(roots: list[Node]) -> list[Node]:
             return apply("reciprocal", apply("quick_exp", -node.args[0]))
         return None
 
-    return rewrite(rewrite(roots, inverted), _quickly)
+    if any(map(_is_negated, exponents)):
+        roots = rewrite(roots, inverted)
+    with rules_paused():  # They have seen all of this already.
+        return rewrite(roots, _quickly)
 
 
 def _is_negated(x: Node) -> bool:

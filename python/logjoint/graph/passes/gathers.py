@@ -25,8 +25,10 @@ def push_into_gathers(node: Node) -> Node | None:
         if arg.op != "gather" or arg.shape != node.shape or index not in (None, arg.args[1]):
             return None
         index = arg.args[1]
+    if index is None:
+        return None
     tables = [arg.args[0] if arg.shape else arg for arg in node.args]
-    if index is None or len({table.shape for table in tables if table.shape}) > 1:
+    if len({table.shape for table in tables if table.shape}) > 1:
         return None
     is_used = _rows_worth_sharing(next(arg for arg in node.args if arg.shape))
     if is_used is None:

@@ -11,12 +11,13 @@ Change = Callable[[Node], Node | None]
 
 def rewrite(roots: Sequence[Node], change: Change) -> list[Node]:
     new: dict[Node, Node] = {}
+    is_unchanged = new.keys().isdisjoint
     for old in topological(roots):
         node = old
         if old.op == "scan":
             body = replace(old.attr, results=tuple(rewrite(old.attr.results, change)))
             node = make("scan", tuple(new.get(arg, arg) for arg in old.args), old.shape, body)
-        elif not new.keys().isdisjoint(old.args):
+        elif not is_unchanged(old.args):
             node = remake(old, [new.get(arg, arg) for arg in old.args])
         node = change(node) or node
         if node is not old:

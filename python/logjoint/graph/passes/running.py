@@ -1,4 +1,4 @@
-"""Sums over sets that each hold the one before, such as prefixes or risk sets, as running totals."""
+"""Sums over sets that each hold the one before, such as prefixes, as running totals."""
 
 import numpy as np
 

@@ -46,7 +46,12 @@ def compact(node: Node) -> Node:
 
 
 def _lift_broadcasts(node: Node) -> Node | None:
-    args = tuple([compact(arg) for arg in node.args])
+    for arg in node.args:
+        if arg.shape and (arg.size == 1 or arg.op in ("broadcast", "constant")):
+            break
+    else:
+        return None
+    args = tuple(map(compact, node.args))
     return (
         None
         if args == node.args
@@ -56,7 +61,8 @@ def _lift_broadcasts(node: Node) -> Node | None:
 
 def _larger_first(node: Node) -> Node | None:
     a, b = node.args
-    return apply(node.op, b, a) if (a.size, b.is_constant) < (b.size, a.is_constant) else None
+    is_less = a.size < b.size or (a.size == b.size and a.op == "constant" != b.op)
+    return apply(node.op, b, a) if is_less else None
 
 
 def _add(node: Node) -> Node | None:

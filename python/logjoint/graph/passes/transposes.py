@@ -16,7 +16,7 @@ def _order_of_work(node: Node) -> tuple[int, ...] | None:
 
 
 def lift_transposes(node: Node) -> Node | None:
-    if len(node.shape) < 2:
+    if len(node.shape) < 2 or "view" not in [arg.op for arg in node.args]:
         return None
     whole = [arg for arg in node.args if arg.shape == node.shape]
     orders = {order for arg in whole if (order := _order_of_work(arg))}

@@ -16,7 +16,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from logjoint.graph.collector import collector_paused
-from logjoint.graph.node import Node
+from logjoint.graph.node import Node, topological
 from logjoint.graph.ops.deferred import spelt_out
 from logjoint.graph.passes.vectorise.chains import find_chains
 from logjoint.graph.passes.vectorise.emit import emit
@@ -29,7 +29,7 @@ from logjoint.graph.passes.vectorise.scans import (
     with_steps_packed,
     with_tiny_steps_recast,
 )
-from logjoint.graph.passes.vectorise.table import CycleError, Table
+from logjoint.graph.passes.vectorise.table import CycleError, Table, has_repeats
 
 __all__ = ["vectorise"]
 
@@ -42,10 +42,9 @@ def vectorise(roots: Sequence[Node]) -> list[Node]:
 
 
 def _packed(roots: Sequence[Node]) -> list[Node]:
-    table = Table(roots, {})
-    if not table.has_repeats():
+    if not has_repeats(topological(roots)):
         return list(roots)
-    table, replacements = _rerolled(roots, table)
+    table, replacements = _rerolled(roots, Table(roots, {}))
     if joined := join_groups(table) | join_masked(table):
         table = Table(roots, replacements | joined)
     packs = plan(table)

@@ -12,7 +12,7 @@ from logjoint.graph.node import Array, Node
 from logjoint.graph.passes.vectorise.joining import Joiner, form_of
 from logjoint.graph.passes.vectorise.table import Table
 
-_FEWEST_GROUPS = 6
+_FEWEST_GROUPS = 8
 _FEWEST_ROWS = 32
 _NO_GROUP = -1
 

@@ -45,6 +45,18 @@ def all_equal(nodes: Sequence[Node]) -> bool:
     return True
 
 
+def has_repeats(nodes: Sequence[Node]) -> bool:
+    """False if there is surely nothing to pack or reroll."""
+    if len(nodes) > LARGEST_ROW or any(len(x.args) >= FEWEST_ROWS for x in nodes):
+        return True
+    counts = Counter(
+        (x.op, x.attr, x.shape, x.args[0].size) if x.shape else (x.op, x.attr)
+        for x in nodes
+        if x.args and x.op != "view"
+    )
+    return max(counts.values(), default=0) >= FEWEST_ROWS
+
+
 class Table:
     """Nodes of one *family* apply the same ops to different constants and array elements.
 
@@ -121,13 +133,6 @@ class Table:
             if len(set(offsets)) == len(group):
                 return sorted(zip(offsets, group, strict=True))
         return []
-
-    def has_repeats(self) -> bool:
-        """False if there is surely nothing to pack or reroll."""
-        if len(self.nodes) > LARGEST_ROW:
-            return True
-        counts = Counter((x.op, x.shape) for x in self.nodes if x.args and x.size <= LARGEST_ROW)
-        return max(counts.values(), default=0) >= FEWEST_ROWS
 
     def outline(self, number: int) -> Hashable:
         """What nodes must share for one array op to compute them all."""
