@@ -147,7 +147,7 @@ py::list ParticleKernel::run(py::handle call, py::handle rng, NoiseState& noise,
     }
   }
   if (!outline_.report.is_none() && !results[outline_.flags.at(0)].is_none()) {
-    outline_.report(call, results);
+    call_python(outline_.report, py::make_tuple(call, results));
   }
   return results;
 }

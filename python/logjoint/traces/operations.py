@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from logjoint.modeling.models import Model, ModelFunction
-from logjoint.traces import single
 from logjoint.traces.choice_maps import particles_of
+from logjoint.traces.single import trace as single
 from logjoint.traces.trace import Trace
 
 

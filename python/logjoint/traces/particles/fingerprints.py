@@ -49,11 +49,26 @@ class Fingerprint:
                 taken.update(names)
                 self._collect(self._watch([_attribute_reader(owner, name) for name in names]), 0)
 
-    def holds(self) -> bool:
-        """Whether the values are still what they were."""
-        if self._is_watched and all(map(is_, map(call, self._readers), self._read)):
+    def keep(self) -> "Fingerprint":
+        """Copy the arrays that may change, and let go of what `matches` does not need."""
+        self.found = [
+            np.array(item) if isinstance(item, np.ndarray) and not is_frozen(item) else item
+            for item in self.found
+        ]
+        self._seen, self._owners = {}, []
+        if not self._is_watched:
+            self._values, self._readers, self._read = [], [], []
+        return self
+
+    def matches(self, values: list[Any]) -> bool:
+        """Whether these values are made up alike."""
+        is_watched = self._is_watched and (
+            values is self._values or all(map(is_, values, self._values))
+        )
+        if is_watched and all(map(is_, map(call, self._readers), self._read)):
             return True
-        return is_same(self.found, Fingerprint(self._values).found)
+        found = Fingerprint(values).found
+        return len(found) == len(self.found) and all(map(_equal, self.found, found))
 
     def _watch(self, readers: list[Callable[[], Any]]) -> list[Any]:
         values = list(map(call, readers))
@@ -151,23 +166,9 @@ def settings(model: Model) -> list[Any]:
     return [model.function, model.conditioned, model.fixed, released, model.coords, model.spelling]
 
 
-def kept(found: list[Any]) -> list[Any]:
-    """A fingerprint that later changes to arrays do not reach."""
-    return [
-        np.array(item) if isinstance(item, np.ndarray) and not is_frozen(item) else item
-        for item in found
-    ]
-
-
-def is_same(first: list[Any], second: list[Any]) -> bool:
-    """Whether two fingerprints agree."""
-    if len(first) != len(second):
-        return False
-    pairs = zip(first, second, strict=True)
-    return all(map(is_, first, second)) or all(a is b or _equal(a, b) for a, b in pairs)
-
-
 def _equal(first: Any, second: Any) -> bool:
+    if first is second:
+        return True
     if isinstance(first, np.ndarray) and isinstance(second, np.ndarray):
         if first.shape != second.shape or first.dtype != second.dtype:
             return False

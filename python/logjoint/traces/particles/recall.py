@@ -13,7 +13,7 @@ from logjoint.graph import build as g
 from logjoint.graph.tracing import symbol
 from logjoint.modeling.models import Model
 from logjoint.modeling.symbolic import trace_model
-from logjoint.traces.particles.fingerprints import Fingerprint, is_same, kept, settings
+from logjoint.traces.particles.fingerprints import Fingerprint, settings
 from logjoint.traces.particles.programs import Argument, Program, placeholders
 from logjoint.traces.particles.views import NeedsAllSteps, TraceView
 from logjoint.traces.trace import Trace
@@ -31,7 +31,7 @@ class _Known(NamedTuple):
     code: Any
     names: list[str]
     kinds: dict[str, Any]  # Of the arguments that are inputs of the program.
-    rest: list[Any]  # The fingerprint of everything else.
+    rest: Fingerprint  # Of everything else.
 
 
 _known: list[_Known] = []
@@ -81,22 +81,23 @@ def recall(
     code, names = getattr(setting[0], "__code__", None), list(arguments)
 
     def rest(kinds: Container[str]) -> list[Any]:
-        constants = [arguments[name] for name in names if name not in kinds]
-        return Fingerprint([*setting, *constants]).found
+        return [*setting, *[arguments[name] for name in names if name not in kinds]]
 
     for known in reversed(shelf):
         if known.code is code and known.names == names and _fits(known.kinds, arguments, particles):
             program = known.program()
-            if program is not None and is_same(known.rest, rest(known.kinds)):
+            if program is not None and known.rest.matches(rest(known.kinds)):
                 return program
     made, kinds = _trace(make_model(), particles)
     # Taken after tracing, which may itself have changed something that the code can see.
-    found = kept(rest(kinds))
-    size = sum(item.nbytes for item in found if isinstance(item, np.ndarray))
+    fingerprint = Fingerprint(rest(kinds)).keep()
+    size = sum(item.nbytes for item in fingerprint.found if isinstance(item, np.ndarray))
     is_held = trace is not None or size <= _MOST_BYTES_KEPT
     if not is_held:
-        weakref.finalize(made, found.clear)
-    known = _Known((lambda: made) if is_held else weakref.ref(made), code, names, kinds, found)
+        weakref.finalize(made, fingerprint.found.clear)
+    known = _Known(
+        (lambda: made) if is_held else weakref.ref(made), code, names, kinds, fingerprint
+    )
     shelf[:] = [*shelf[1 - _REMEMBERED :], known]
     return made
 

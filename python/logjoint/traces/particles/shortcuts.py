@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from logjoint import _core
-from logjoint.traces.particles.fingerprints import Fingerprint, kept
+from logjoint.traces.particles.fingerprints import Fingerprint
 from logjoint.traces.particles.metropolis import MOST_FOLLOWING, Metropolis
 from logjoint.traces.particles.moves import Extent
 from logjoint.traces.particles.patches import State
@@ -28,8 +28,8 @@ class Shortcut:
         self._types = [type(value) for _, (_, value) in named]
         self._inputs = [(at, name) for at, (name, _) in named if name in inputs]
         self._constants = [(at, value) for at, (name, value) in named if name not in inputs]
-        self._fingerprint = Fingerprint([function, *(value for _, value in self._constants)])
-        self._fingerprint.found = kept(self._fingerprint.found)
+        self._fixed = [function, *(value for _, value in self._constants)]
+        self._fingerprint = Fingerprint(self._fixed).keep()
         self._natives: dict[float, Callable[..., Any]] = {}
 
     @classmethod
@@ -52,7 +52,11 @@ class Shortcut:
         """As `Metropolis.step`; None if this call is not one that it serves."""
         history = (histories := trace.histories)[-1]
         is_alike = [*map(type, args)] == self._types and trace.particles == self._particles
-        if not is_alike or type(history) is not _core.Lineage or not self._fingerprint.holds():
+        if (
+            not is_alike
+            or type(history) is not _core.Lineage
+            or not self._fingerprint.matches(self._fixed)
+        ):
             return None
         for at, value in self._constants:
             if args[at] is not value:
