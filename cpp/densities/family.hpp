@@ -107,7 +107,9 @@ Law<T> law_of(const T* parameters) {
   };
   const auto change = [](T x, T step, const T* given) {
     // The terms have no limit at an infinite parameter, but are as good as there long before.
-    const auto fixed = [](T each) { return Difference<T>(each == kInfinity ? T(1e300) : each, 0.0); };
+    const auto fixed = [](T each) {
+      return Difference<T>(each == kInfinity ? T(1e300) : each, 0.0);
+    };
     return unpack<kCount>(given, [&](auto... each) {
       return Family::logpdf(Difference<T>(x, step), fixed(each)...).sum.change;
     });

@@ -25,7 +25,8 @@ T log_rising(T x, T step) {
   const T plain = lgamma(x + step) - lgamma(x);
   if (!in_any_lane<decltype(value_of(x))>(is_large)) return plain;
   const T errors = short_stirling_error(x + step) - short_stirling_error(x);
-  return select(is_large, (x - 0.5) * log1p(step / x) + step * (log(x + step) - 1.0) + errors, plain);
+  return select(is_large, (x - 0.5) * log1p(step / x) + step * (log(x + step) - 1.0) + errors,
+                plain);
 }
 
 template <class T>
@@ -39,8 +40,7 @@ T log_beta(T a, T b) {
 template <class T>
 T log_peak_mass(T count) {
   const T logarithm = log(select(count == 0.0, T(1.0), count));
-  const T stirling =
-      -0.5 * logarithm - kLogRootTwoPi - short_stirling_error(count);
+  const T stirling = -0.5 * logarithm - kLogRootTwoPi - short_stirling_error(count);
   return select(count < kTwoTermsFrom, count * (logarithm - 1.0) - lgamma(count + 1.0), stirling);
 }
 

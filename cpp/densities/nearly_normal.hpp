@@ -47,8 +47,8 @@ FactoredTail<T> nearly_normal_tail(T inverse_a, T inverse_b, T excess) {
   const T skew = sign * (inverse_a - inverse_b) / spread;
   const T inverse_total = inverse_a * inverse_b / (inverse_a + inverse_b);
 
-  // The standardised excess w obeys w dw/dz = z (1 + skew w - w^2 / total), and the series is z / w.
-  // Entry k is the coefficient of z^k in w / z, in its square, in the series and in the tail.
+  // The standardised excess w obeys w dw/dz = z (1 + skew w - w^2 / total), and the series is z /
+  // w. Entry k is the coefficient of z^k in w / z, in its square, in the series and in the tail.
   std::array<T, kOrder + 1> root, squared, series, moments;
   root[0] = squared[0] = series[0] = moments[1] = 1.0;
   moments[0] = 1.0 / log_ndtr_slope(-z);

@@ -180,4 +180,4 @@ def test_a_model_and_its_density_keep_at_most_two_copies_of_the_data():
     gc.collect()
     held = tracemalloc.get_traced_memory()[0]
     tracemalloc.stop()
-    assert density.dimension == 10 and held < 2 * (X.nbytes + y.nbytes) + 2 * y.nbytes
+    assert density.dimension == 10 and held < 2 * (X.nbytes + y.nbytes)

@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-
 from logjoint._core import Formula
 
 COUNT = 300

@@ -90,7 +90,9 @@ def pair(a, b, r):
 
 def distance(x, a, b, r):
     u, v = x[0] / a, x[1] / b
-    return (u * u - 2 * r * u * v + v * v) / (1 - r * r), log(2 * mp.pi * a * b * mp.sqrt(1 - r * r))
+    return (u * u - 2 * r * u * v + v * v) / (1 - r * r), log(
+        2 * mp.pi * a * b * mp.sqrt(1 - r * r)
+    )
 
 
 def normal(x, *shape):

@@ -65,7 +65,10 @@ def test_a_latent_covariance_close_to_singular(log_pivot):
 def test_tails_of_a_far_truncation(depth):
     """So far out, the excess is exponential to within 1 / depth^2."""
     steps = np.array([0.0, 1e-3, 1.0, 30.0])
-    above, below = (lj.Truncated(lj.Normal(-depth, 1), 0), lj.Truncated(lj.Normal(depth, 1), upper=0))
+    above, below = (
+        lj.Truncated(lj.Normal(-depth, 1), 0),
+        lj.Truncated(lj.Normal(depth, 1), upper=0),
+    )
     assert above.logsf(steps / depth) == pytest.approx(-steps, rel=1e-9)
     assert below.logcdf(-steps / depth) == pytest.approx(-steps, rel=1e-9)
     assert above.logcdf(1 / depth) == pytest.approx(np.log1p(-np.exp(-1)), rel=1e-9)

@@ -22,9 +22,10 @@ struct Beta : Continuous {
 
   template <class T>
   static Terms<T> stable_logpdf(T x, T alpha, T beta) {
-const T rest = 1.0 - x;
-return {log_binomial_terms(alpha, beta, x, rest) + log(alpha * beta / ((alpha + beta) * x * rest)),
- (alpha > 1.0) & (beta > 1.0) & (alpha + beta < kLargestStableShape) & is_moderate(x)};
+    const T rest = 1.0 - x;
+    return {
+        log_binomial_terms(alpha, beta, x, rest) + log(alpha * beta / ((alpha + beta) * x * rest)),
+        (alpha > 1.0) & (beta > 1.0) & (alpha + beta < kLargestStableShape) & is_moderate(x)};
   }
 
   template <Scalar T>

@@ -41,8 +41,9 @@ struct BetaBinomial : Discrete {
 
   template <class T>
   static Terms<T> stable_logpdf(T x, T n, T alpha, T beta) {
-return {call<LogChoose>(n, x) + log_rising(alpha, x) + log_rising(beta, n - x) - log_rising(alpha + beta, n),
- (n < 1e4) & (n == floor(n)) & is_moderate(alpha) & is_moderate(beta)};
+    return {call<LogChoose>(n, x) + log_rising(alpha, x) + log_rising(beta, n - x) -
+                log_rising(alpha + beta, n),
+            (n < 1e4) & (n == floor(n)) & is_moderate(alpha) & is_moderate(beta)};
   }
 
   // An x between whole numbers is allowed, for the integral below.
@@ -69,7 +70,8 @@ return {call<LogChoose>(n, x) + log_rising(alpha, x) + log_rising(beta, n - x) -
       }
       return stable_logpdf(U(first), U(trials), a, b).guarded() + log(sum);
     };
-    const T summed = by_each_argument(logarithm, select(below, alpha, beta), select(below, beta, alpha));
+    const T summed =
+        by_each_argument(logarithm, select(below, alpha, beta), select(below, beta, alpha));
     return wanted_tail(side, below, summed, 0.02);
   }
 

@@ -16,7 +16,7 @@ struct ChiSquared : OnHalfLine {
 
   template <class T>
   static Terms<T> stable_logpdf(T x, T df) {
-return Gamma::stable_logpdf(x, 0.5 * df, T(0.5));
+    return Gamma::stable_logpdf(x, 0.5 * df, T(0.5));
   }
 
   template <Scalar T>

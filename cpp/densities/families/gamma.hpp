@@ -18,8 +18,8 @@ struct Gamma : OnHalfLine {
 
   template <class T>
   static Terms<T> stable_logpdf(T x, T concentration, T rate) {
-return {log_poisson_terms(concentration, rate * x) + log(concentration / x),
- is_moderate(concentration, kLargestStableShape) & is_moderate(x) & is_moderate(rate)};
+    return {log_poisson_terms(concentration, rate * x) + log(concentration / x),
+            is_moderate(concentration, kLargestStableShape) & is_moderate(x) & is_moderate(rate)};
   }
 
   template <Scalar T>

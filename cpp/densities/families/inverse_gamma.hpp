@@ -18,8 +18,8 @@ struct InverseGamma : OnHalfLine {
 
   template <class T>
   static Terms<T> stable_logpdf(T x, T concentration, T scale) {
-return {log_poisson_terms(concentration, scale / x) + log(concentration / x),
- is_moderate(concentration, kLargestStableShape) & is_moderate(x) & is_moderate(scale)};
+    return {log_poisson_terms(concentration, scale / x) + log(concentration / x),
+            is_moderate(concentration, kLargestStableShape) & is_moderate(x) & is_moderate(scale)};
   }
 
   template <Scalar T>

@@ -27,10 +27,10 @@ struct NegativeBinomial : Discrete {
 
   template <class T>
   static Terms<T> stable_logpdf(T x, T mean, T dispersion) {
-dispersion = select(dispersion == kInfinity, T(1e50), dispersion);
-return {log_rising(dispersion, x) + x * log(mean / dispersion) - lgamma(x + 1.0) -
- (x + dispersion) * log1p(mean / dispersion),
- (x < 1e4) & is_moderate(mean, 1e15) & is_moderate(dispersion)};
+    dispersion = select(dispersion == kInfinity, T(1e50), dispersion);
+    return {log_rising(dispersion, x) + x * log(mean / dispersion) - lgamma(x + 1.0) -
+                (x + dispersion) * log1p(mean / dispersion),
+            (x < 1e4) & is_moderate(mean, 1e15) & is_moderate(dispersion)};
   }
 
   template <Scalar T>

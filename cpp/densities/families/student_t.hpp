@@ -19,10 +19,11 @@ struct StudentT : Continuous {
 
   template <class T>
   static Terms<T> stable_logpdf(T x, T df, T loc, T scale) {
-const T z = (x - loc) / scale;
-df = select(df == kInfinity, T(1e50), df);
-return {-log_beta(0.5 * df, T(0.5)) - log(scale * sqrt(df)) - (0.5 * df + 0.5) * log1p(square(z) / df),
- (abs(z) < 1e15) & is_moderate(df) & is_moderate(scale)};
+    const T z = (x - loc) / scale;
+    df = select(df == kInfinity, T(1e50), df);
+    return {-log_beta(0.5 * df, T(0.5)) - log(scale * sqrt(df)) -
+                (0.5 * df + 0.5) * log1p(square(z) / df),
+            (abs(z) < 1e15) & is_moderate(df) & is_moderate(scale)};
   }
 
   template <Scalar T>

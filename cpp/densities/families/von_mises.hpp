@@ -61,7 +61,8 @@ struct VonMises : Continuous {
     using V = decltype(value_of(angle));
     const V past_peak = value_of(angle) - V(2 * kPi) * floor(value_of(angle) / V(2 * kPi));
     const V sign = select(past_peak < kEnd, V(1.0), V(-1.0));
-    const V distance = abs(value_of(angle) - V(2 * kPi) * floor(value_of(angle) / V(2 * kPi) + 0.5));
+    const V distance =
+        abs(value_of(angle) - V(2 * kPi) * floor(value_of(angle) / V(2 * kPi) + 0.5));
     const V depth = square(sin(0.5 * distance));
     // The integral ends where the density has fallen by a factor of exp(36).
     const V deepest = min(depth + 18.0 / value_of(concentration), 1.0);

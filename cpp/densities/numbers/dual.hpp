@@ -70,8 +70,8 @@ Dual<V, S> select(Mask condition, Dual<V, S> a, Dual<V, S> b) {
 
 // The derivative is written in terms of the argument x and the result y.
 #define LOGJOINT_CHAIN_RULE(function, derivative)     \
-  template <class V, class S>                                  \
-  Dual<V, S> function(Dual<V, S> argument) {                \
+  template <class V, class S>                         \
+  Dual<V, S> function(Dual<V, S> argument) {          \
     const V x = argument.value;                       \
     const V y = function(x);                          \
     return {y, chain(argument.slope, V(derivative))}; \

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from logjoint.distributions.compiled import compiled_logpdf
 from logjoint.distributions.base import Distribution, as_generator, shape_of
+from logjoint.distributions.compiled import compiled_logpdf
 from logjoint.distributions.noise import Noise, TracedNoise
 from logjoint.distributions.supports import Support, choose
 from logjoint.errors import ModelError

@@ -101,7 +101,9 @@ class Family(Distribution):
         own = self._evaluate(".logpdf_between", np.where(is_start, start, end), *narrow)
         far = np.where(is_start, *heights) - own
         exact = np.where((whole <= -_core.LARGE) & np.isfinite(far), far, part - whole)
-        return functions.optimistic(part - functions.formula("truncation.log_divisor", whole), exact)
+        return functions.optimistic(
+            part - functions.formula("truncation.log_divisor", whole), exact
+        )
 
     @np.errstate(all="ignore")
     def sample(self, rng: Any, shape: Any = None) -> Any:

@@ -82,9 +82,7 @@ class RawValueAccumulator(_Tree):
         self.include_deterministic = include_deterministic
 
     def accumulate(self, value: ValueTree, site: Site) -> ValueTree:
-        if site.role is LATENT or (
-            self.include_deterministic and site.role is DETERMINISTIC
-        ):
+        if site.role is LATENT or (self.include_deterministic and site.role is DETERMINISTIC):
             value.put(site.address, site.value)
         return value
 

@@ -79,7 +79,9 @@ class InitFromParams:
         tree = self._trees.get(spelling)
         if tree is None:
             is_tree = isinstance(self.values, ValueTree)
-            tree = self._trees[spelling] = self.values if is_tree else ValueTree(self.values, spelling)
+            tree = self._trees[spelling] = (
+                self.values if is_tree else ValueTree(self.values, spelling)
+            )
         return tree
 
     def value(self, rng: np.random.Generator, site: Site) -> Any:

@@ -132,7 +132,9 @@ class Run:
                 shape = shapes.shape_from_coords(site.dims, self.coords)
         observed = None if obs is None else getattr(obs, "shape", ())
         selected = self._selected(site.address)
-        self._settle(site, shapes.site_shape(site.distribution, selected, shape, observed), selected)
+        self._settle(
+            site, shapes.site_shape(site.distribution, selected, shape, observed), selected
+        )
 
     def record(
         self, address: Any, role: Role, value: Any, dims: Any, prior: bool, line: str | None
