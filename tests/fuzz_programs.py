@@ -34,6 +34,9 @@ WORDS = [
     "max",
     "formula",
     "routine",
+    "coupled_recurrence",
+    "parallel",
+    "until_settled",
 ]
 
 
@@ -43,12 +46,19 @@ def valid_programs():
     v, matrix = symbol(x), symbol(x).reshape(3, 4)
     carry, step = g.placeholder((2,)), g.placeholder(())
     grown = g.apply("tanh", carry * step)
+
+    def last_of(change, length):
+        (last,), _ = g.scan([carry], [change(carry)], [g.rows(x, 0, 2)], [], [], [], length)
+        return g.reduce_sum(last)
+
     densities = [
         np.logaddexp(0, rng.normal(size=(70, 12)) @ v + v[rng.integers(0, 12, 70)]).sum(),
         np.linalg.cholesky(matrix @ matrix.T + np.eye(3)).sum()
         + np.cumsum(v).max()
         + np.sort(v)[3],
         g.reduce_sum(g.scan([carry], [grown], [g.rows(x, 0, 2)], [step], [x], [grown], 12)[1][0]),
+        last_of(lambda h: g.apply("tanh", g.flip(h)), 70),
+        last_of(lambda h: g.flip(h) * g.rows(x, 2, 4), 21),
         np.exp(np.sin(rng.normal(size=(40_000, 2)) @ v[:2] + v[rng.integers(0, 12, 40_000)])).sum(),
     ]
     return [

@@ -8,7 +8,8 @@
 namespace logjoint::x86 {
 namespace {
 
-constexpr int kRegisters = 16;
+// Only instructions on 8 lanes are encoded so that they can name the second sixteen.
+constexpr int kLowRegisters = 16, kRegisters = 32;
 constexpr int kNever = std::numeric_limits<int>::max();
 constexpr int kMaskRegister = 1;
 // A value in memory gets a register if it is used again this soon and one is to spare that long.
@@ -60,7 +61,9 @@ class Allocator {
     }
     for (int time = static_cast<int>(order_.size()); time-- > 0;) {
       for (const Value operand : all[order_[time]].in) {
-        if (operand != kNone) states_[operand].uses.push_back(time);
+        if (operand == kNone) continue;
+        states_[operand].uses.push_back(time);
+        states_[operand].has_narrow_use |= all[order_[time]].lanes < 8;
       }
     }
   }
@@ -88,7 +91,7 @@ class Allocator {
     int reg = -1;
     std::optional<Address> home;
     Kind reload = Kind::load;
-    bool is_spilled = false;
+    bool is_spilled = false, has_narrow_use = false;
   };
 
   int next_use(Value value) const {
@@ -116,11 +119,15 @@ class Allocator {
     assembler_.emit({form_of(kind, lanes), lanes, {first, second}});
   }
 
+  int registers_for(Value value) const {
+    return lanes_of(value) < 8 || states_[value].has_narrow_use ? kLowRegisters : kRegisters;
+  }
+
   // The unlocked register that costs least to take. One that needs a store counts as less far.
-  int cheapest_register() const {
+  int cheapest_register(Value value) const {
     int best = -1;
     double best_distance = -1;
-    for (int reg = 0; reg < kRegisters; ++reg) {
+    for (int reg = registers_for(value); reg-- > 0;) {
       if ((locked_ >> reg & 1U) != 0) continue;
       if (holders_[reg] == kNone) return reg;
       const double distance =
@@ -130,8 +137,8 @@ class Allocator {
     return best;
   }
 
-  int take_register() {
-    const int reg = cheapest_register();
+  int take_register(Value value) {
+    const int reg = cheapest_register(value);
     if (const Value old = holders_[reg]; old != kNone) {
       State& state = states_[old];
       if (!state.home) {
@@ -171,7 +178,7 @@ class Allocator {
 
   int in_register(Value value) {
     if (states_[value].reg < 0) {
-      const int reg = take_register();
+      const int reg = take_register(value);
       fill(reg, value);
       hold(value, reg);
     }
@@ -183,7 +190,7 @@ class Allocator {
     const State& state = states_[value];
     if (state.reg >= 0 || state.reload != Kind::load || lanes_of(value) < lanes) return false;
     if (next_use(value) > now_ + kSoon) return true;
-    const Value rival = holders_[cheapest_register()];
+    const Value rival = holders_[cheapest_register(value)];
     return rival != kNone && (!states_[rival].home || next_use(rival) < now_ + kSpareFor);
   }
 
@@ -232,7 +239,7 @@ class Allocator {
     } else if (uses_mask && kind == Kind::compare) {
       *next++ = {Operand::Kind::mask, kMaskRegister};
     } else {
-      hold(value, take_register());
+      hold(value, take_register(value));
       *next++ = vector(states_[value].reg, lanes_of(value));
       if (uses_mask) instruction.mask = kMaskRegister;
       if (operation.address) sources[1] = operand_at(*operation.address);
@@ -257,7 +264,9 @@ class Allocator {
       }
       return -1;
     };
-    int lost = first_where([](const State& state) { return state.reg >= 0 && state.uses.empty(); });
+    int lost = first_where([&](const State& state) {
+      return state.reg >= 0 && state.reg < registers_for(value) && state.uses.empty();
+    });
     const bool copies = lost < 0;
     if (copies) lost = first_where([](const State& state) { return state.reg < 0; });
     if (lost < 0) lost = 2;
@@ -269,7 +278,7 @@ class Allocator {
     const bool folds = reads_memory(in[third], lanes) && in[third] != in[second];
     const Operand middle = vector(in_register(in[second]), lanes);
     if (!folds) in_register(in[third]);
-    const int target = copies ? take_register() : states_[in[lost]].reg;
+    const int target = copies ? take_register(value) : states_[in[lost]].reg;
     if (copies) fill(target, in[lost]);
     const Operand last =
         folds ? operand_at(*states_[in[third]].home) : vector(states_[in[third]].reg, lanes);

@@ -25,6 +25,7 @@ from logjoint.graph.strides import row_major
 
 # A later loop computes one of these again, if it has the operands at hand, rather than load it.
 _CHEAP = ("add", "sub", "mul", "neg", "square")
+_SHORTEST_ROW_READ_AGAIN = 4
 
 Place = tuple[int, int]  # a buffer, and the offset at which a node lies in row-major order
 
@@ -152,9 +153,11 @@ class _Lowering:
                 self.computed.setdefault(node, (loop, values[node]))
 
     def _is_cheap(self, node: Node, missing: list[Node]) -> bool:
-        if node.size == 1 or node in self.saved or node.op not in _CHEAP:
+        if node.size == 1 or node in self.saved:
             return False
-        return all(base in self.saved for base in missing)
+        if node.op == "gather":
+            return node.size >= _SHORTEST_ROW_READ_AGAIN * node.args[1].size
+        return node.op in _CHEAP and all(base in self.saved for base in missing)
 
     def _saved(self, node: Node) -> Access:
         if node not in self.saved:
