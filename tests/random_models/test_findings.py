@@ -23,6 +23,11 @@ for _ in range(30):
     s = 0.5 * (s + half) + 0.05 * np.stack([p * half[1], -half[0]])
 lj.factor('f', s[0])
 """,
+    "a density that is spelt out late has a derivative before then": """
+v = lj.sample('v', lj.Normal(0, 1))
+for t in range(8):
+    lj.sample(('y', t), lj.OrderedLogistic(v, [-1.0, 0.2, 1.5]), obs=t % 4)
+""",
 }
 
 

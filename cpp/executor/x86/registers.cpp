@@ -60,10 +60,13 @@ class Allocator {
       }
     }
     for (int time = static_cast<int>(order_.size()); time-- > 0;) {
-      for (const Value operand : all[order_[time]].in) {
+      const Operation& operation = all[order_[time]];
+      for (const Value operand : operation.in) {
         if (operand == kNone) continue;
         states_[operand].uses.push_back(time);
-        states_[operand].has_narrow_use |= all[order_[time]].lanes < 8;
+        states_[operand].stays_low |= operation.lanes < 8;
+        // A fused result starts as a copy of an operand, which may be narrower.
+        states_[order_[time]].stays_low |= is_fused(operation.kind) && lanes_of(operand) < 8;
       }
     }
   }
@@ -91,7 +94,7 @@ class Allocator {
     int reg = -1;
     std::optional<Address> home;
     Kind reload = Kind::load;
-    bool is_spilled = false, has_narrow_use = false;
+    bool is_spilled = false, stays_low = false;
   };
 
   int next_use(Value value) const {
@@ -120,7 +123,7 @@ class Allocator {
   }
 
   int registers_for(Value value) const {
-    return lanes_of(value) < 8 || states_[value].has_narrow_use ? kLowRegisters : kRegisters;
+    return lanes_of(value) < 8 || states_[value].stays_low ? kLowRegisters : kRegisters;
   }
 
   // The unlocked register that costs least to take. One that needs a store counts as less far.

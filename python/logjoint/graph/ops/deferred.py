@@ -6,7 +6,8 @@ A Python loop then leaves one node a turn, and the many are made once, for whole
 from collections.abc import Sequence
 from typing import Protocol
 
-from logjoint.graph.node import Array, Node, constant, remake, topological
+from logjoint.graph.derivative import pull_back
+from logjoint.graph.node import Array, Node, constant, placeholder, remake, substitute, topological
 from logjoint.graph.op import OPS, Op
 from logjoint.graph.ops.movement import move_axis
 
@@ -42,4 +43,10 @@ def _batch(node: Node, args: Sequence[Node], flags: Sequence[bool], _: int) -> N
     return move_axis(node.attr.nodes(leading, flags), 0, -1)
 
 
-OPS["deferred"] = Op("structural", _evaluate, batching=_batch)
+def _derivatives(node: Node, adjoint: Node, masked: bool) -> list[Node]:
+    inputs = [x if x.is_constant else placeholder(x.shape) for x in node.args]
+    pulled = pull_back(spelt_out([_alone(node.attr, inputs)]), [adjoint], inputs, careful=masked)
+    return substitute(pulled, dict(zip(inputs, node.args, strict=True)))
+
+
+OPS["deferred"] = Op("structural", _evaluate, batching=_batch, derivatives=_derivatives)
