@@ -126,9 +126,18 @@ def _stack_parameters(
 def stack_statistics(chains: Sequence[Sequence[Mapping[Any, Any]]]) -> dict[Any, NDArray[Any]]:
     """A (chain, draw, ...) array for every key of any draw, masked where a draw lacks it."""
     draws = [draw for chain in chains for draw in chain]
+    columns: dict[Any, list[Any]] = {}
+    keys = list(draws[0]) if draws else []
+    if all(list(draw) == keys for draw in draws):
+        columns.update(
+            zip(keys, map(list, zip(*(d.values() for d in draws), strict=True)), strict=True)
+        )
+    else:
+        for key in dict.fromkeys(key for draw in draws for key in draw):
+            columns[key] = [draw.get(key, _ABSENT) for draw in draws]
     arrays = {}
-    for key in dict.fromkeys(key for draw in draws for key in draw):
-        array = _stack_draws([draw.get(key, _ABSENT) for draw in draws])
+    for key, column in columns.items():
+        array = _stack_draws(column)
         arrays[key] = array.reshape(len(chains), len(chains[0]), *array.shape[1:])
     return arrays
 

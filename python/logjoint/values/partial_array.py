@@ -1,6 +1,7 @@
 """Arrays that are filled cell by cell: they grow, may have holes, and may hold blocks."""
 
 import math
+import mmap
 from collections.abc import Iterator
 from typing import Any
 
@@ -12,6 +13,7 @@ from logjoint.values import indices
 from logjoint.values.indices import Index, Shape
 
 MAX_CELLS = 2**31
+_PAGED_FROM, _PAGED_BY_NUMPY_FROM = 2**20, 2**25  # bytes
 
 _FLOAT, _INT = np.dtype(np.float64), np.dtype(np.int64)
 _DTYPES = {float: _FLOAT, np.float64: _FLOAT, np.int64: _INT}
@@ -350,7 +352,7 @@ class PartialArray:
             )
             old = tuple(map(slice, room))
             data, mask = self._data, self._mask
-            self._data = np.zeros(grown + data.shape[len(room) :], dtype=data.dtype)
+            self._data = _zeros(grown + data.shape[len(room) :], data.dtype)
             self._mask = np.zeros(grown, dtype=bool)
             self._data[old], self._mask[old] = data, mask
         self._shape = shape
@@ -391,6 +393,14 @@ def select(value: Any, index: Index) -> Any:
         return value[indices.numpy_index(index)]
     except IndexError:
         raise KeyError(f"it is out of range for shape {value.shape}") from None
+
+
+def _zeros(shape: Shape, dtype: np.dtype[Any]) -> NDArray[Any]:
+    """Large ones are fresh pages, so that a lone cell far along does not pay for those before."""
+    size = math.prod(shape) * dtype.itemsize
+    if not _PAGED_FROM <= size < _PAGED_BY_NUMPY_FROM or dtype.hasobject:
+        return np.zeros(shape, dtype)
+    return np.ndarray(shape, dtype, mmap.mmap(-1, size, mmap.MAP_PRIVATE))
 
 
 def _as_index(key: Any) -> Index:

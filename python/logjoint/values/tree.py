@@ -259,7 +259,10 @@ class ValueTree(MutableMapping[Any, Any]):
     def variables(self) -> Iterator[tuple[VarName, Any]]:
         """Each variable's whole name with all of it: an array, or else a PartialArray."""
         for names in in_tree_order(self._variables):
-            yield self._labels[names].whole, self._batch_first(self._read(names, ()))
+            value = self._variables[names]
+            if type(value) not in _PLAIN_NUMBERS:
+                value = self._batch_first(self._read(names, ()))
+            yield self._labels[names].whole, value
 
     def has_variable(self, name: VarName) -> bool:
         """Whether any cell of the variable that this address belongs to has a value."""

@@ -110,7 +110,7 @@ class VarName:
     @property
     def whole(self) -> "VarName":
         """The variable that this address is a part of."""
-        return self.with_index(())
+        return self.with_index(()) if self.index else self
 
     @property
     def shape(self) -> Shape:
