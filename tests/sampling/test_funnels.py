@@ -103,9 +103,20 @@ DESIGNS = {
 @lj.model
 def few_levels(design, width=100.0, spelling="array"):
     beta = lj.sample("beta", lj.Normal(1, width), shape=2)
-    prior = lj.Normal(0.3, np.exp(lj.sample("log_scale", lj.Uniform(-6, 4))))
+    scale = np.exp(lj.sample("log_scale", lj.Uniform(-6, 4)))
+    prior = lj.Normal(0.3, scale)
     if spelling == "array":
         effect = lj.sample("effect", prior, shape=3)
+    elif spelling == "standard":
+        effect = 0.3 + scale * lj.sample("effect", lj.Normal(0, 1), shape=3)
+    elif spelling == "standard loop":
+        effect = 0.3 + np.stack([lj.sample(("z", j), lj.Normal(0, 1)) for j in range(3)]) * scale
+    elif spelling == "both":
+        effect = 0.3 + scale * lj.sample("z", lj.Normal(0, 1), shape=3)
+        spread = lj.sample("spread", lj.HalfNormal(1))
+        unit = lj.sample("unit", lj.Normal(0, spread), shape=5)
+        noise = spread * lj.sample("noise", lj.Normal(0, 1), shape=5)
+        lj.sample("other", lj.Normal(unit + noise, 1), obs=np.arange(5.0) - 2)
     elif spelling == "loop":
         effect = np.stack([lj.sample(("effect", j), prior) for j in range(3)])
     else:
@@ -131,6 +142,9 @@ def exact_few_levels(design, width):
         ("intercept", 100.0, "array"),
         ("intercept", 100.0, "loop"),
         ("intercept", 100.0, "columns"),
+        ("intercept", 100.0, "standard"),
+        ("intercept", 100.0, "standard loop"),
+        ("intercept", 100.0, "both"),
         ("intercept", 0.5, "array"),
         ("dummies", 100.0, "array"),
         ("none", 100.0, "array"),
@@ -140,16 +154,18 @@ def test_few_levels_beside_an_intercept(design, width, spelling):
     model = few_levels(DESIGNS[design], width, spelling)
     fit = quiet(model, draws=2000)
     assert_follows(fit["log_scale"], exact_few_levels(DESIGNS[design], width), 0.03)
-    assert not fit.diagnose() and fit.stats["n_steps"].mean() < 12
+    assert not fit.diagnose()
+    assert fit.stats["n_steps"].mean() < (24 if spelling == "both" else 12)
     density, point = lj.LogDensityFunction(model), {name: fit[name][1, 7] for name in fit}
     assert fit.stats["log_density"][1, 7] == pytest.approx(density(density.unconstrain(point)))
 
 
-def test_a_chain_resumes_with_its_level_apart_from_its_intercept(tmp_path):
+@pytest.mark.parametrize("spelling", ["array", "standard"])
+def test_a_chain_resumes_with_its_level_apart_from_its_intercept(spelling, tmp_path):
     def interrupt(chain, iteration, draw):
         raise KeyboardInterrupt
 
-    model = few_levels(DESIGNS["intercept"])
+    model = few_levels(DESIGNS["intercept"], spelling=spelling)
     quiet(model, checkpoint=tmp_path / "run", callback=interrupt)
     assert_same(quiet(model), quiet(model, checkpoint=tmp_path / "run"))
 

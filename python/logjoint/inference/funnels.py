@@ -60,6 +60,7 @@ class Funnels:
         count = len(self.where)
         self.tuning = g.placeholder((2 * count,), "tuning")
         linked, deviations, slopes, terms, parents, start = [], [], [], [], [], 0
+        own, units = [], []
         definitions: dict[Node, Node] = {}
         steps: dict[SiteGraph, tuple[Node, Node]] = {}
         for group in space.groups:
@@ -70,12 +71,14 @@ class Funnels:
             deviation = scale * shrinkage
             standard = shrinkage * (z + deviation * precision * (centre - loc))
             linked.append(loc + scale * standard)
+            own.append(standard if group.factors else linked[-1])
+            units.append(shrinkage if group.factors else deviation)
             if group.is_series:
                 offsets = group.split(deviation * (z + deviation * precision * centre))
                 weights = group.split(shrinkage * shrinkage)
                 steps |= {site: (offsets[site], weights[site]) for site in group.sites}
             else:
-                definitions |= group.values(linked[-1])
+                definitions |= group.values(own[-1])
             prior, slope = _prior_and_slope(group, standard, scale)
             terms += [prior, -0.5 * g.apply("log", gain)]
             deviations.append(deviation)
@@ -84,8 +87,10 @@ class Funnels:
             start = end
         resolve = space.resolver(definitions | _series_values(steps))
         self.log_density = total(resolve([space.target.log_density, *terms]))
-        log_volume = total([g.apply("log", deviation) for deviation in deviations])
+        log_volume = total([g.apply("log", unit) for unit in units])
         outputs = [*map(g.concatenate, (linked, deviations, slopes)), log_volume]
+        if any(group.factors for group in space.groups):
+            outputs.insert(0, g.concatenate(own))
         self._describe = RowFunction([space.x, self.tuning], resolve(outputs))
         sides = [g.concatenate(side) for side in zip(*parents, strict=True)]
         self._user_parents = space.resolve(sides)
@@ -101,11 +106,11 @@ class Funnels:
 
     def to_user(self, draws: Array, tuning: Array) -> Array:
         """Puts the draws in the user's coordinates. Returns what their log density loses by it."""
-        linked, _, _, log_volume = self._describe(draws, tuning)
-        draws[:, self.where] = linked
+        draws[:, self.where], *_, log_volume = self._describe(draws, tuning)
         return log_volume
 
     def from_user(self, point: Array, tuning: Array) -> Array:
+        """A standardised value is taken to be multiplied by its factor already."""
         loc, scale = evaluate(self._user_parents, {self._space.x: point})
         precision, centre = tuning.reshape(2, -1)
         point = point.copy()
@@ -117,14 +122,14 @@ class Funnels:
 
     def pulls(self, rows: Array, tuning: Array, slopes: Array) -> Array:
         """The likelihood's slopes by the hierarchical values, given the density's by the rows."""
-        _, deviation, prior, _ = self._describe(rows, tuning)
+        *_, deviation, prior, _ = self._describe(rows, tuning)
         return slopes[:, self.where] / deviation - prior
 
     def are_needless(self, draws: Array, tuning: Array) -> bool:
         """Whether the data pin down so many values, so well, that no chain could reach a neck."""
         if len(self.where) < _WORTH_SWITCHING:
             return False
-        _, deviation, _, _ = self._describe(draws, tuning)
+        *_, deviation, _, _ = self._describe(draws, tuning)
         prior_share = 1 - deviation**2 * tuning[: len(self.where)]
         sizes = [group.size for group in self._space.groups]
         return all(
@@ -133,7 +138,12 @@ class Funnels:
         )
 
     def tuned(
-        self, draws: Array, tuning: Array, gradient: Callable[[Array], Array], rng: Any
+        self,
+        draws: Array,
+        tuning: Array,
+        gradient: Callable[[Array], Array],
+        rng: Any,
+        is_tuned: Array | bool,
     ) -> Array:
         """The chain's whole vector at the last of these draws, in newly tuned coordinates."""
         count, size = len(draws), len(self.where)
@@ -146,7 +156,7 @@ class Funnels:
             )
             points = np.concatenate([draws, draws])
             points[count:, self.where] += steps
-            linked, deviation, prior, _ = self._describe(points, tuning)
+            *_, linked, deviation, prior, _ = self._describe(points, tuning)
             slopes = np.concatenate([slopes, gradient(points[count:])[:, self.where]])
             pull = slopes / deviation - prior
             curvature = (pull[:count] - pull[count:]) / (steps * deviation[:count])
@@ -163,7 +173,7 @@ class Funnels:
                 np.isfinite(confinement), np.maximum(precision, confinement), precision
             )
             centre = linked[:count].mean(axis=0) + pull[:count].mean(axis=0) / precision
-        known = np.isfinite(centre) & np.isfinite(precision) & (precision > 0)
+        known = np.isfinite(centre) & np.isfinite(precision) & (precision > 0) & is_tuned
         new = np.where(np.tile(known, 2), np.concatenate([precision, centre]), tuning)
         point = draws[-1].copy()
         point[self.where] = linked[count - 1]

@@ -40,6 +40,8 @@ class Group(NamedTuple):
 
     sites: list[SiteGraph]
     is_series: bool
+    # If the sites are standard and the model scales them itself, what it multiplies each by.
+    factors: list[Node] | None = None
 
     @property
     def size(self) -> int:
@@ -77,7 +79,7 @@ class Group(NamedTuple):
         return self.joined(as_node(site.distribution.loc) for site in self.sites)
 
     def scale(self) -> Node:
-        return self.joined(_scale(site.distribution) for site in self.sites)
+        return self.joined(self.factors or (_scale(site.distribution) for site in self.sites))
 
     def standard_log_density(self, standard: Node, scale: Node) -> Node:
         """The terms of the log density of (linked value - loc) / scale."""

@@ -39,7 +39,7 @@ def find_confounded(
     space: Space, funnels: Funnels, gradient: Callable[[Array, Array], Array]
 ) -> list[Confounded]:
     """Nothing unless some grouping has few levels: with many, a fixed metric does as well."""
-    parents = _parents(space)
+    parents = parent_nodes(space)
     sites = _candidates(space, parents)
     groupings = list(_groupings(space, parents))
     if not sites or all(len(ways[0][0]) >= MANY_GROUPS for ways in groupings):
@@ -83,7 +83,7 @@ def _combination(columns: Array, wanted: Array) -> Array:
     return np.where(is_exact & (np.abs(shares) > 1e-6), shares / lengths, 0.0)
 
 
-def _parents(space: Space) -> set[Node]:
+def parent_nodes(space: Space) -> set[Node]:
     """What decides the meaning of other coordinates, and so must keep that of its own."""
     roots = [node for group in space.groups for node in (group.loc(), group.scale())]
     for site in space.latents:

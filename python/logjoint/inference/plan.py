@@ -11,16 +11,13 @@ from logjoint.graph.evaluate import evaluate
 from logjoint.graph.node import topological
 from logjoint.inference import gibbs
 from logjoint.inference.checkpoint import digest
-from logjoint.inference.funnels import Funnels
+from logjoint.inference.coordinates import Coordinates
 from logjoint.inference.generated import Completion, split_model
 from logjoint.inference.given import given_by_chain
 from logjoint.inference.hierarchies import find_groups
-from logjoint.inference.intercepts import find_confounded
-from logjoint.inference.levels import Levels
 from logjoint.inference.samplers import NUTS, is_built_in
 from logjoint.inference.segments import Schedule, Segment, Walker
 from logjoint.inference.space import RowFunction, Space
-from logjoint.inference.steps import Steps
 from logjoint.inference.walkers import KernelWalker, UserWalker
 from logjoint.modeling.models import Model
 from logjoint.modeling.site import Role
@@ -53,15 +50,14 @@ class Plan:
         groups = gibbs.named_groups(sampler, graph)
         discrete = [site for site in sites if site.role is Role.LATENT and site.is_discrete]
         unsummed = gibbs.sites_under([name for names, _ in groups for name in names], discrete)
-        hierarchies = (
-            find_groups(sites) if isinstance(sampler, NUTS) and sampler.reparametrise else []
-        )
+        reparametrises = isinstance(sampler, NUTS) and sampler.reparametrise
+        hierarchies = find_groups(sites) if reparametrises else []
         self.space = space = Space(graph, sites, hierarchies, unsummed)
         self.given = given_by_chain(init, chains, space)
         self._turns = gibbs.assign(sampler, groups, space) if self.is_built_in else []
         if not self.is_built_in:
             self._prepare_user_sampler()
-        self.steps = Steps(space, Funnels(space) if hierarchies else None, self._turns)
+        self.coordinates = Coordinates(space, self._turns, reparametrises)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Plan, (
@@ -88,19 +84,6 @@ class Plan:
 
     def walker(self, chain: int) -> Walker:
         return KernelWalker(self, chain) if self.is_built_in else UserWalker(self, chain)
-
-    @cached_property
-    def plain_steps(self) -> Steps:
-        """For a chain that finds its hierarchies too well measured to have a funnel."""
-        return Steps(self.space, None, self._turns)
-
-    @cached_property
-    def levelled_steps(self) -> Steps | None:
-        """For a chain whose funnels are tuned, if a grouping with few levels has an intercept."""
-        space, funnels = self.space, self.steps.funnels
-        if funnels and (confounded := find_confounded(space, funnels, self.steps.gradient)):
-            return Steps(space, funnels, self._turns, Levels(space, funnels, confounded))
-        return None
 
     @property
     def max_depth(self) -> int | None:

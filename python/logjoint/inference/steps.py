@@ -26,7 +26,7 @@ class Steps:
         turns: list[tuple[Kernel, Array]],
         levels: Levels | None = None,
     ) -> None:
-        self._space, self.funnels, self.levels = space, funnels, levels
+        self.space, self.funnels, self._levels = space, funnels, levels
         self._vectors = [space.x, funnels.tuning] if funnels else [space.x]
         self._target = (levels or funnels or space).log_density
         self._starts = Starts(space, funnels)
@@ -52,12 +52,18 @@ class Steps:
     def start(self, given: Any, rng: Any) -> Array:
         return self._starts.find(given, rng, self._height, lambda: self._sweeps)
 
-    def tuned(self, draws: Array, point: Array, rng: Any) -> Array:
+    def tuned(self, draws: Array, point: Array, rng: Any, is_tuned: Array | bool = True) -> Array:
         """The point in funnel-free coordinates that are tuned to these draws."""
         assert self.funnels is not None
-        tuning = point[self._space.dimension :]
-        tuned = self.funnels.tuned(draws, tuning, lambda rows: self.gradient(rows, point), rng)
+        tuning = point[self.space.dimension :]
+        tuned = self.funnels.tuned(
+            draws, tuning, lambda rows: self.gradient(rows, point), rng, is_tuned
+        )
         return tuned if self._height(tuned) > -np.inf else point
+
+    def entered(self, point: Array) -> Array:
+        """The point in these coordinates, given in those of their funnels alone."""
+        return self._levels.from_funnels(point) if self._levels else point
 
     def add_log_density(self, draws: Array, point: Array, stats: dict[str, Array]) -> None:
         """Where no step reports it. It stays NaN if an external function raises."""
@@ -67,9 +73,9 @@ class Steps:
 
     def to_user(self, draws: Array, point: Array, stats: dict[str, Array]) -> None:
         """Puts the draws, and the statistic `log_density`, in the user's coordinates."""
-        tuning = point[self._space.dimension :]
-        if self.levels:
-            stats["log_density"] = stats["log_density"] - self.levels.to_funnels(draws, tuning)
+        tuning = point[self.space.dimension :]
+        if self._levels:
+            stats["log_density"] = stats["log_density"] - self._levels.to_funnels(draws, tuning)
         if self.funnels:
             stats["log_density"] = stats["log_density"] - self.funnels.to_user(draws, tuning)
 
@@ -78,12 +84,12 @@ class Steps:
         return RowFunction(self._vectors, [self._target])
 
     def _log_densities(self, rows: Array, point: Array) -> Array:
-        tuning = [point[self._space.dimension :]] if self.funnels else []
+        tuning = [point[self.space.dimension :]] if self.funnels else []
         return self._whole(rows, *tuning)[0]
 
     @cached_property
     def _sweeps(self) -> list[Elementwise]:
-        discrete = self._space.coordinates_of(self._space.discrete)
+        discrete = self.space.coordinates_of(self.space.discrete)
         sweeps = [
             block
             for block in self._blocks
@@ -101,13 +107,13 @@ class Steps:
             if not np.isfinite(gradient).all():
                 return -np.inf
         if not (self._nuts and self._reports_log_density):
-            (height,) = self._log_densities(point[None, : self._space.dimension], point)
+            (height,) = self._log_densities(point[None, : self.space.dimension], point)
         return float(height) if np.isfinite(height) else -np.inf
 
     def gradient(self, rows: Array, point: Array) -> Array:
         """At flat vectors, with the tuning in `point`. It is 0 where NUTS does not move."""
         whole, result = np.tile(point, (len(rows), 1)), np.zeros(rows.shape)
-        whole[:, : self._space.dimension] = rows
+        whole[:, : self.space.dimension] = rows
         for block in self._nuts:
             values, slopes = block.compiled.value_and_grad(whole[:, block.order])
             result[:, block.coordinates] = np.where(np.isfinite(values)[:, None], slopes, np.nan)

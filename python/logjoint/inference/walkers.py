@@ -10,19 +10,15 @@ from logjoint import _core
 from logjoint.graph.compile import raise_failure
 from logjoint.graph.node import Array
 from logjoint.inference.checkpoint import pickled, unpickled
-from logjoint.inference.funnels import tuning_stretches
+from logjoint.inference.coordinates import Kind
 from logjoint.inference.interrupts import interruptibly
 from logjoint.inference.segments import Segment, State, chain_generator
 
 if TYPE_CHECKING:
     from logjoint.inference.plan import Plan
-    from logjoint.inference.steps import Steps
 
 # A segment's draws are a passing copy, so they are kept small.
 _SEGMENT_ELEMENTS = 1 << 18
-# The coordinates that a chain may be in, by their number in a checkpoint.
-_FIRST, _PLAIN, _LEVELLED = range(3)
-_STEPS = ("steps", "plain_steps", "levelled_steps")
 _TYPES = {
     "n_steps": np.int64,
     "n_evaluations": np.int64,
@@ -46,14 +42,13 @@ class KernelWalker:
     def __init__(self, plan: "Plan", chain: int) -> None:
         self._plan, self._chain = plan, chain
         self._rng = chain_generator(plan.entropy, chain)
-        self._use(_FIRST)
+        self._use(Kind.FIRST)
         self._statistics: list[str] = self._core.statistics
         self._is_placed = False
 
-    def _use(self, coordinates: int) -> None:
-        steps: Steps = getattr(self._plan, _STEPS[coordinates])
-        self._coordinates = coordinates
-        self._steps, self._core = steps, steps.new_chain(self._plan.schedule.warmup)
+    def _use(self, kind: Kind) -> None:
+        self._kind, self._steps = kind, self._plan.coordinates.steps(kind)
+        self._core = self._steps.new_chain(self._plan.schedule.warmup)
 
     def advance(self, seconds: float, most_draws: int, stop: Any) -> Segment:
         plan, schedule = self._plan, self._plan.schedule
@@ -79,12 +74,12 @@ class KernelWalker:
         return Segment(self._chain, self._core.iteration, draws, named, error=error or later)
 
     def save(self) -> State:
-        numbers = np.append(self._core.save(), self._coordinates)
+        numbers = np.append(self._core.save(), self._kind)
         return State(self._core.iteration, dict(self._rng.bit_generator.state), numbers)
 
     def load(self, state: State) -> None:
         self._rng.bit_generator.state = state.rng
-        self._use(int(state.numbers[-1]))
+        self._use(Kind(int(state.numbers[-1])))
         self._core.load(state.numbers[:-1])
         self._is_placed = True
 
@@ -93,7 +88,7 @@ class KernelWalker:
         warmup, iteration = self._plan.schedule.warmup, self._core.iteration
         if iteration >= warmup:
             return True
-        stretches = tuning_stretches(warmup) if self._steps.funnels else []
+        stretches = self._plan.coordinates.stretches(warmup)
         for stretch in [s for s in stretches if s.start >= iteration] + [range(warmup, 0)]:
             self._run(stretch.start, warmup, 1, *self._tables(0), deadline - perf_counter(), stop)
             if self._core.iteration < stretch.start:
@@ -106,19 +101,12 @@ class KernelWalker:
         return bool(self._core.iteration == warmup)
 
     def _retune(self, draws: Array, is_last: bool) -> None:
-        funnels, point, iteration = self._steps.funnels, self._core.values, self._core.iteration
-        assert funnels is not None
-        dimension = draws.shape[1]
-        if is_last and funnels.are_needless(draws, point[dimension:]):
-            funnels.to_user(draws, point[dimension:])
-            point = draws[-1]
-            self._use(_PLAIN)
-        else:
-            point = self._steps.tuned(draws, point, self._rng)
-            if is_last and (levelled := self._plan.levelled_steps) and levelled.levels:
-                point = levelled.levels.from_funnels(point)
-                self._use(_LEVELLED)
-        self._core.restart(point, iteration)
+        point, iteration = self._core.values, self._core.iteration
+        if change := self._plan.coordinates.retuned(draws, point, self._rng, is_last):
+            kind, point = change
+            if kind is not self._kind:
+                self._use(kind)
+            self._core.restart(point, iteration)
 
     def _run(self, end: int, *arguments: Any) -> None:
         try:
@@ -159,7 +147,7 @@ class UserWalker:
 
         def run() -> None:
             if self._iteration == 0 and hasattr(sampler, "initial_state"):
-                start = plan.steps.start(plan.given[self._chain], self._rng)
+                start = plan.coordinates.first.start(plan.given[self._chain], self._rng)
                 self._state = sampler.initial_state(self._rng, density, start)
             while self._iteration < end and not stop.is_set():
                 transition, self._state = _pair(
