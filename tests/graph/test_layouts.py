@@ -89,6 +89,23 @@ def test_a_design_is_applied_to_its_distinct_rows_and_live_columns():
     assert_is_sum_of(density, terms)
 
 
+def test_a_wide_design_is_read_from_one_copy():
+    wide = RNG.normal(size=(90, 203)) / 10
+    density = factor_of(lambda x: np.sin(wide @ x), 203)
+    assert density.explain().count("matmul(constant0") == 2
+    assert_is_sum_of(density, lambda x: np.sin(wide @ x))
+
+
+@pytest.mark.parametrize(("jitter", "is_inverted"), [(1.0, True), (1e-9, False)])
+def test_a_fixed_covariance_is_inverted_only_where_that_is_accurate(jitter, is_inverted):
+    factor = np.linalg.cholesky(np.exp(-((Y[:20, None] - Y[:20]) ** 2)) + jitter * np.eye(20))
+    law = lj.MultivariateNormal(np.zeros(20), scale_tril=factor)
+    density = density_of(lambda x: lj.factor("f", law.logpdf(x)), 20)
+    assert ("solve_lower" not in density.explain()) == is_inverted
+    expected = stats.norm.logpdf(Y[20:40]).sum() - np.log(np.diag(factor)).sum()
+    assert density(factor @ Y[20:40]) == pytest.approx(expected, rel=1e-9)
+
+
 def test_a_coefficient_that_is_switched_off_keeps_its_nan():
     density = factor_of(lambda x: np.sin(X @ (np.log(x) * np.array([1.0, 0.0, 2.0]))), 3)
     assert density([1.0, -1.0, 1.0]) == -np.inf

@@ -12,8 +12,8 @@ from logjoint.graph.ops.indexing import gather
 from logjoint.graph.ops.movement import broadcast_to, reshape, stack, strided, view
 from logjoint.graph.ops.products import design, swap_last
 from logjoint.graph.ops.reduction import reduce_sum
+from logjoint.graph.passes.designs import AS_ROUTINE, sparse_product
 from logjoint.graph.passes.running import nested_product
-from logjoint.graph.passes.sparse import sparse_product
 from logjoint.graph.strides import Placement, row_major
 
 _LONGEST_SHORT_AXIS = 12
@@ -139,6 +139,8 @@ def _by_design(matrix: Node, b: Node) -> Node | None:
 
 def _matmul(node: Node) -> Node | None:
     a, b = node.args
+    if node.attr == AS_ROUTINE:
+        return None
     if a.ndim == 2 and a.is_constant and (product := _by_design(a, b)):
         return product
     if a.ndim == 2 and b.is_constant and (product := _by_design(swap_last(b), swap_last(a))):

@@ -27,13 +27,14 @@ from logjoint.graph.ops.movement import (
     strided,
     zeros,
 )
-from logjoint.graph.ops.products import design
+from logjoint.graph.ops.products import design, matmul
 from logjoint.graph.ops.recurrence import IN_BLOCKS
 from logjoint.graph.ops.reduction import reduce_sum
 from logjoint.graph.passes.shifts import join_shifted_parts
 from logjoint.graph.strides import compose, placed, row_major
 
 _MOST_PARTS_SEARCHED = 32
+_LARGEST_INVERTED, _WORST_CONDITION_INVERTED = 128, 1e4
 
 
 def _view_of_view(node: Node) -> Node | None:
@@ -138,6 +139,17 @@ def _design(node: Node) -> Node | None:
     return design(constant(matrix.attr[..., kept]), gather(coefficients, kept)) + left_out
 
 
+def _solve_with_data(node: Node) -> Node | None:
+    """A product with the inverse, where that is accurate: no row then waits for the one before."""
+    factor, b = node.args
+    size = factor.shape[-1]
+    if not factor.is_constant or factor.ndim > 2 or size > _LARGEST_INVERTED:
+        return None
+    inverse = make(node.op, (factor, constant(np.eye(size))), factor.shape, node.attr)
+    condition = np.abs(inverse.value).sum(axis=1).max() * np.abs(factor.value).sum(axis=1).max()
+    return matmul(inverse, b) if condition < _WORST_CONDITION_INVERTED else None
+
+
 def _recurrence(node: Node) -> Node | None:
     backwards, method = node.attr
     return (
@@ -160,6 +172,7 @@ ARRAY_RULES: dict[str, list[Rule]] = {
     "assemble": [_assemble, join_shifted_parts],
     "sum": [_sum],
     "design": [_design],
+    "solve_lower": [_solve_with_data],
     "recurrence": [_recurrence],
     "scan": [_scan_of_data],
 }

@@ -16,12 +16,12 @@ from logjoint.graph.ops.indexing import flat_positions, gather, has_fixed_rows
 from logjoint.graph.ops.movement import reshape
 from logjoint.graph.passes.data_choices import DataChoices
 from logjoint.graph.passes.depths import Depths
+from logjoint.graph.passes.designs import cheapest_form
 from logjoint.graph.passes.factors import factors_of, product_of
 from logjoint.graph.passes.ranges import Ranges
 from logjoint.graph.passes.rewrite import rewrite
 from logjoint.graph.passes.row_terms import Term, is_guard, weights_of_operand
 from logjoint.graph.passes.rows import rearrange_rows
-from logjoint.graph.passes.sparse import thin_out
 from logjoint.graph.passes.squares import collapse_squares
 from logjoint.graph.passes.total import add_up_terms
 from logjoint.graph.strides import placed, positions
@@ -37,7 +37,7 @@ def regroup_terms(
         if "squares" in passes:
             terms = [new for term in terms for new in collapse_squares(term) or [term]]
         if "rows" in passes:
-            nodes = rewrite([term.node for term in terms], thin_out)
+            nodes = rewrite([term.node for term in terms], cheapest_form)
             terms = [term._replace(node=node) for term, node in zip(terms, nodes, strict=True)]
             terms = rearrange_rows(terms, ranges)
         return add_up_terms(terms, depths, by_products="elementary" in passes)

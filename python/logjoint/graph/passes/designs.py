@@ -1,14 +1,17 @@
-"""A design matrix of mostly zeros or repeats, as indicators and splines are, becomes gathers."""
+"""Cheaper forms of a design matrix: gathers, if it is mostly zeros or repeats, or else a call."""
 
 import numpy as np
 
-from logjoint.graph.node import Node, constant
+from logjoint.graph.node import Node, constant, make
 from logjoint.graph.ops.indexing import gather
+from logjoint.graph.ops.movement import reshape
 from logjoint.graph.ops.products import design
 from logjoint.graph.passes.row_terms import partition
 
 # A gather and its scatter cost as much as this many dense columns.
 COLUMNS_PER_GATHER = 12
+_MOST_FUSED_COLUMNS, _LARGEST_IN_CACHE = 160, 1 << 21
+AS_ROUTINE = "as a routine"  # the attribute of a product that is not to become a design again
 
 
 def sparse_product(matrix: Node, coefficients: Node) -> Node | None:
@@ -51,7 +54,16 @@ def _without_repeats(matrix: Node, coefficients: Node) -> Node | None:
     return gather(product, equal.group)
 
 
-def thin_out(node: Node) -> Node | None:
+def _by_routine(matrix: Node, coefficients: Node) -> Node | None:
+    """Code for each of so many columns pays only where it saves a second read from main memory."""
+    columns = coefficients.size
+    if matrix.ndim != 2 or columns <= _MOST_FUSED_COLUMNS or matrix.size > _LARGEST_IN_CACHE:
+        return None
+    args = (matrix, reshape(coefficients, (columns, 1)))
+    return reshape(make("matmul", args, (matrix.shape[0], 1), AS_ROUTINE), matrix.shape[:1])
+
+
+def cheapest_form(node: Node) -> Node | None:
     if node.op != "design":
         return None
-    return _without_repeats(*node.args) or sparse_product(*node.args)
+    return _without_repeats(*node.args) or sparse_product(*node.args) or _by_routine(*node.args)
