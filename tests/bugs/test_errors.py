@@ -94,10 +94,17 @@ LIMITS = [
     ("a <- rep(1, §1e12)", "limit"),
     ("for (i in 1:100000) { a[i] <- sum(1§:i) }", "limit"),
     ("a[1] ~ dnorm(0, 1); for (t in 2:200000) { §a[t] ~ dnorm(a[t - 1], 1) }", "100,000 steps"),
+    (
+        "for (t in 2:1e6) { for (j in 1:19) { §a[t, j] ~ dnorm(a[t - 1, j], 1) } }"
+        "for (j in 1:19) { a[1, j] <- 0 }",
+        "100,000 steps",
+    ),
     ("a <- " + "(" * 100 + "§" + "(" * 100_000, "nested more than 100"),
-    ("a <- §" + "-" * 1_000_000 + "1", "nested more than 100"),
-    ("a <- 1§" + "*1" * 500_000, "nested more than 100"),
-    ("a <- 1§" + "*(1)" * 101, "nested more than 100"),
+    ("a <- " + "-" * 100 + "§" + "-" * 1_000_000 + "1", "nested more than 100"),
+    ("a <- 1" + "*1" * 100 + "§" + "*1" * 500_000, "nested more than 100"),
+    ("a <- 1" + "*-x[1]/exp(1)" * 50 + "§" + "*1/(1)" * 300_000, "nested more than 100"),
+    ("a <- 1" + "&& 1 < 2 + 3" * 100 + "§" + "&& 1 < 2" * 200_000, "nested more than 100"),
+    ("a <- 1§" + "*(1)" * 60 + "||1" * 41, "nested more than 100"),
     ("§" + "for i in 1:2\n" * 50_000, "nested more than 100"),
     ("a <- 1" + " " * (2_000_000 - 6) + "§ ", "longer than the limit"),
 ]
@@ -109,6 +116,11 @@ def test_fault_is_named_with_its_place(text, cause):
     with pytest.raises(lj.ModelError, match=cause) as caught:
         lj.bugs.compile(text.replace("§", ""), DATA)
     assert caught.value.where == f"line {len(before)}, column {len(before[-1]) + 1}"
+
+
+def test_a_long_difference_is_not_nesting():
+    model = lj.bugs.compile("b ~ dflat(); y ~ dnorm(b" + " - 1e-3*b" * 250 + ", 1)", {"y": 0})
+    assert lj.LogDensityFunction(model).value_and_grad([2.0])[1] == pytest.approx([-2 * 0.75**2])
 
 
 def test_faults_name_both_files(tmp_path):

@@ -255,3 +255,17 @@ def test_coords_give_a_shape():
 
     graph = trace_model(labelled().with_coords(school=["a", "b"]))
     assert (graph.sites[0].shape, list(graph.coords["school"])) == ((2,), ["a", "b"])
+
+
+def test_scans_nested_past_the_limit_are_refused():
+    def nested(depth, value):
+        if not depth:
+            return np.tanh(value)
+        return lj.scan(lambda carry, _: (nested(depth - 1, carry), None), value, length=1)[0]
+
+    @lj.model
+    def model():
+        lj.factor("f", nested(200, lj.sample("x", lj.Normal(0, 1))))
+
+    with pytest.raises(lj.ModelError, match="nested more than 24"):
+        lj.LogDensityFunction(model())

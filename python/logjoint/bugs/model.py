@@ -18,7 +18,7 @@ from logjoint.bugs.translation.plan import make_plan
 from logjoint.bugs.translation.run import run_forward, run_model
 from logjoint.errors import ModelError, levels_to_user
 from logjoint.modeling import Model
-from logjoint.modeling.symbolic import trace_model
+from logjoint.modeling.symbolic import ModelGraph, trace_model
 from logjoint.values import ValueTree, VarName
 
 
@@ -36,6 +36,7 @@ class Body:
         self.program, self.data, self.dialect = program, data, reading.dialect
         self.plan = make_plan(program.model, program.declarations, data, reading, redraws)
         self.redraws = redraws
+        self.first_graph: ModelGraph | None = None  # from compiling, until it is used
         self.deviance = deviance and "deviance" not in self.plan.variables
         file = program.model[0].target.position.file
         self.__name__ = Path(file).stem if file else "bugs"
@@ -106,6 +107,10 @@ class BugsModel(Model):
         model = super().decondition(*addresses)
         return model.replace(function=self.function.with_data(ValueTree(), model.released))
 
+    def take_graph(self) -> ModelGraph | None:
+        graph, self.function.first_graph = self.function.first_graph, None
+        return graph if graph is not None and graph.model is self else None
+
     def for_prediction(self) -> Self:
         """The same model with no observation built in, so that new ones reach their children."""
         body = self.function
@@ -145,7 +150,8 @@ def _build(
         data = data | {name: Datum(name, values, places[name]) for name, values in computed.items()}
     model = BugsModel(Body(program, data, reading, deviance), spelling=SPELLING)
     _check_unused(model.function)
-    trace_model(model)  # so that data which its distribution rules out is refused now
+    # Traced now so that data which its distribution rules out is refused.
+    model.function.first_graph = trace_model(model)
     return model
 
 

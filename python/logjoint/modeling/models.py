@@ -74,6 +74,10 @@ class Model:
         finally:
             in_model.reset(token)
 
+    def take_graph(self) -> Any:
+        """This model's graph, if one was made to check it and nothing has used that yet."""
+        return None
+
     def replace(self, **fields: Any) -> Self:
         """A model that differs in these fields."""
         changed = object.__new__(type(self))

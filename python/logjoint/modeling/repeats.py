@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 
 from logjoint.distributions import Distribution
-from logjoint.distributions.composed import Composed, can_be_sliced
+from logjoint.distributions.composed import can_be_sliced
+from logjoint.distributions.family import Family
 from logjoint.graph import build as g
 from logjoint.graph.node import Node
 from logjoint.graph.passes.vectorise.table import FEWEST_ROWS, LARGEST_ROW
@@ -54,7 +55,8 @@ class Repeats:
 
     def score(self, site: Site, record: SiteGraph) -> bool:
         """Give the record its log density, unless deferring that could gain nothing."""
-        if not isinstance(site.distribution, Composed) or record.value.size > LARGEST_ROW:
+        is_own = type(site.distribution).__module__.startswith("logjoint.")
+        if not is_own or isinstance(site.distribution, Family) or record.value.size > LARGEST_ROW:
             return False
         arguments = [site.value]
         form = (_form(site.distribution, arguments), *[(x.shape, x.dtype.kind) for x in arguments])
@@ -70,11 +72,23 @@ class Repeats:
         record.log_density = terms = as_node(site.log_density)
         earlier = self._few.setdefault(form, [])
         earlier.append((record, args))
-        if len(earlier) == FEWEST_ROWS:
+        if len(earlier) == FEWEST_ROWS and _count_mapped(site.distribution) == len(args) - 1:
             density = self._many[form] = _Density(site, terms, arguments, form)
             for each, own in earlier:
                 each.log_density = Node("deferred", own, density.shape, density)
         return True
+
+
+def _count_mapped(distribution: Distribution) -> int:
+    """More than its parameters, if the distribution keeps bounds that come from them."""
+    met = []
+
+    def note(value: Any, _: int) -> Any:
+        met.append(value)
+        return value
+
+    distribution.map_parameters(note)
+    return len(met)
 
 
 def _form(distribution: Distribution, arguments: list[Traced]) -> Hashable:

@@ -16,6 +16,7 @@ from logjoint.graph.collector import collector_paused
 from logjoint.graph.node import Node
 from logjoint.graph.plain import is_masked_array
 from logjoint.graph.tracing import Traced, as_traced, decisions, explore, symbol
+from logjoint.graph.tracing.faults import TracingError
 from logjoint.modeling import nests, parts, stacking
 from logjoint.modeling.branching import Visit, merge_results, merge_sites
 from logjoint.modeling.checks import check_parameters, check_value
@@ -31,6 +32,7 @@ from logjoint.modeling.site_graph import Loop, SiteGraph, leading, total
 from logjoint.modeling.variables import Variable, assemble_variables
 from logjoint.values import VarName, indices
 
+_MOST_NESTED_SCANS = 24
 _ZERO = g.constant(0.0)
 _FLOAT, _INT = np.dtype(np.float64), np.dtype(np.int64)
 
@@ -76,6 +78,9 @@ def trace_model(
     it can be drawn afresh. Addresses that depend on sampled values are an error unless `dynamic`.
     With `until=(n, length)`, the run ends after that many steps of its n-th outermost loop.
     """
+    is_plain = free is None and not dynamic and until is None
+    if is_plain and (graph := as_model(model).take_graph()):
+        return graph
     # A change on the first run alone may be a library's import, or code that sets a seed.
     for _ in range(2):
         run, before = _SymbolicRun(as_model(model), free, until, dynamic), random_states(model)
@@ -265,6 +270,10 @@ class _SymbolicRun(Run):
         return symbol(self._at_this_step(as_traced(array).node), array.dtype)
 
     def scan(self, step: Step, init: Any, xs: Any, length: int, name: VarName | None) -> Any:
+        if len(self.scope.loop_shape) == _MOST_NESTED_SCANS:
+            raise TracingError(
+                f"scans are nested more than {_MOST_NESTED_SCANS} deep, which is the limit"
+            )
         is_last = self.until is not None and self.loop is None and self.until[0] == self.loop_count
         self.loop_count += self.loop is None
         if self.until is not None and is_last:

@@ -1,6 +1,5 @@
 """The discrete families of BUGS and JAGS that logjoint does not have under a name of its own."""
 
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -27,7 +26,7 @@ class Shifted(Mapped):
     base: Distribution
     first: Any
 
-    @cached_property
+    @property
     def support(self) -> Support:
         inner = self.base.support
         assert isinstance(inner, Bounded)

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
+from weakref import WeakValueDictionary
 
 import numpy as np
 
@@ -13,6 +14,8 @@ from logjoint.bugs.language.functions import inverse
 from logjoint.bugs.language.syntax import Call
 from logjoint.distributions.supports import PositiveDefinite
 from logjoint.errors import did_you_mean
+from logjoint.graph.node import Node
+from logjoint.graph.tracing import Traced, as_node
 
 
 class Domain(NamedTuple):
@@ -66,8 +69,17 @@ def _bugs(build: Callable[..., dist.Distribution], **parameters: Domain) -> Fami
     return Family(build, parameters, dialect="bugs")
 
 
+# A recurrence has the same precision at every step. A scale holds the node that it is of, so that
+# node's id is not reused while the entry lasts.
+_SCALES: WeakValueDictionary[int, Node] = WeakValueDictionary()
+
+
 def _scale(precision: Any) -> Any:
-    return 1 / np.sqrt(precision)
+    if type(precision) is not Traced or precision.shape or precision.node.is_constant:
+        return 1 / np.sqrt(precision)
+    if (node := _SCALES.get(id(precision.node))) is None:
+        node = _SCALES[id(precision.node)] = as_node(1 / np.sqrt(precision))
+    return Traced(node)
 
 
 def _normalised(weights: Any) -> Any:

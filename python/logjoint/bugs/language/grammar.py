@@ -7,7 +7,7 @@ from typing import Any
 import lark
 
 from logjoint.bugs.language.dialects import Reading
-from logjoint.bugs.language.operators import Operator, build_tree
+from logjoint.bugs.language.operators import Operator, build_tree, first_too_deep
 from logjoint.bugs.language.syntax import (
     Bounds,
     Call,
@@ -82,14 +82,9 @@ _REFUSED = {
     r"(?<![\w.])list\s*\(": "data and initial values go in files of their own, not after the model",
     r"(?<![\w.])[DF]\s*\([^()]*\)\s*<-": "differential equations and functionals are not supported",
 }
-# Plain runs past the limit on nesting, found without parsing them. The tree is checked later.
-_LINKS_OF_CHAINS = (
-    r"(?<!<)[-!]\s*+",
-    r"[*/^]\s*+[\w.]++\s*+",
-    r"\bfor\s++\w++\s++in\b[^\n<=~]{1,99}+\n\s*+",
-)
 _TOO_DEEP = f"operations or loops are nested more than {MAX_NESTING} deep, which is the limit"
-_REFUSED |= {f"(?:{link}){{{MAX_NESTING + 1}}}": _TOO_DEEP for link in _LINKS_OF_CHAINS}
+# Loops that have no brackets to count.
+_REFUSED[rf"(?:\bfor\s++\w++\s++in\b[^\n<=~]{{1,99}}+\n\s*+){{{MAX_NESTING + 1}}}"] = _TOO_DEEP
 _INVERSE_LINKS = {"log": "exp", "logit": "ilogit", "probit": "phi", "cloglog": "icloglog"}
 
 
@@ -105,6 +100,9 @@ def parse_program(source: Source, reading: Reading) -> Program:
     for pattern, problem in _REFUSED.items():
         if match := re.search(pattern, source.text):
             raise source.at(match.start()).error(problem)
+    source.check_nesting()
+    if (offset := first_too_deep(source.text, reading)) is not None:
+        raise source.at(offset).error(_TOO_DEEP)
     program: Program = parse(_GRAMMAR, source, _Builder(source, reading), _WORDS)
     if not program.model:
         raise source.at(0).error("the model has no statements")

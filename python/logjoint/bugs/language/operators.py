@@ -1,9 +1,12 @@
 """Turns a flat run of operands and operators into a tree, by the dialect's precedence."""
 
+import re
+from collections import Counter
 from typing import NamedTuple
 
 from logjoint.bugs.language.dialects import Reading
 from logjoint.bugs.language.syntax import Call, Expression
+from logjoint.bugs.limits import MAX_NESTING
 from logjoint.bugs.source import Position
 
 _COMPARISONS = ("<", "<=", ">", ">=", "==", "!=")
@@ -22,6 +25,7 @@ _PRECEDENCE = {
 }
 _RANGE_PRECEDENCE = {"bugs": 5, "jags": 9}
 _LONGEST_SUM = 1000
+_TOKENS = re.compile(r"(?P<operand>[\d.]+[eE][-+]\d+|[\w.]+)|<-|\|\||&&|[<>=!]=|%[^%\s]*%|\S")
 _IN_BUGS = {"+", "-", "*", "/", ":", "negative"}
 
 
@@ -34,10 +38,42 @@ class Operator(NamedTuple):
         return self.symbol in ("!", "negative")
 
 
+def _precedence(reading: Reading) -> dict[str, int]:
+    return _PRECEDENCE | {":": _RANGE_PRECEDENCE[reading.dialect]}
+
+
+def first_too_deep(text: str, reading: Reading) -> int | None:
+    """Where a run of operators of one precedence passes the limit on nesting, without parsing."""
+    precedence = _precedence(reading)
+    counts: list[Counter[int]] = [Counter()]  # in each open bracket
+    after_operand = False
+    for token in _TOKENS.finditer(text):
+        word, is_operand = token[0], token.lastgroup == "operand"
+        if word in "([{":
+            counts.append(Counter())
+        elif word in ")]}":
+            counts, is_operand = counts[:-1] or counts, True
+        elif is_operand or word not in precedence:
+            if after_operand or not is_operand:
+                counts[-1].clear()
+        elif after_operand or word != "+":
+            level, own = (
+                precedence[word if after_operand or word != "-" else "negative"],
+                counts[-1],
+            )
+            for tighter in [x for x in own if x > level] if after_operand else ():
+                del own[tighter]
+            own[level] += 1
+            if own[level] > MAX_NESTING * (_LONGEST_SUM if level == precedence["+"] else 1):
+                return token.start()
+        after_operand = is_operand
+    return None
+
+
 def build_tree(items: list[Expression | Operator], reading: Reading) -> Expression:
     operators = [item for item in items if isinstance(item, Operator)]
     symbols = {operator.symbol for operator in operators}
-    precedence = _PRECEDENCE | {":": _RANGE_PRECEDENCE[reading.dialect]}
+    precedence = _precedence(reading)
     for operator in operators:
         if operator.symbol not in precedence:
             raise operator.position.error(f"there is no operator {operator.symbol}")
@@ -73,6 +109,9 @@ def _reduce(operator: Operator, operands: list[Expression]) -> None:
         operands.append(Call(symbol, (right,), operator.position))
         return
     left = operands.pop()
+    if symbol in ("+", "-") and isinstance(left, Call) and left.name == "-":
+        first, second = left.arguments
+        left = Call("+", (first, Call("negative", (second,), left.position)), left.position)
     # A long sum is one call, so that its length does not count as nesting.
     if (
         symbol in ("+", "-")

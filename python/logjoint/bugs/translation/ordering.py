@@ -16,6 +16,10 @@ Item = TypeVar("Item", bound=Hashable)
 Step = tuple[Piece, Rows]
 
 
+class LongRecurrenceError(ModelError):
+    """A recurrence has more steps than the limit."""
+
+
 def components(
     items: Iterable[Item], parents: Callable[[Item], Iterable[Item]]
 ) -> list[list[Item]]:
@@ -141,8 +145,9 @@ class Schedule:
         nodes, parents, children = self._edges(part)
         depths = _depths(len(nodes), parents, children)
         if depths.max() >= MAX_STEPS:
-            raise self.pieces[part[0]].position.error(
-                f"this recurrence is longer than the limit of {MAX_STEPS:,} steps"
+            raise LongRecurrenceError(
+                f"this recurrence is longer than the limit of {MAX_STEPS:,} steps",
+                str(self.pieces[part[0]].position),
             )
         if depths.min() < 0:
             raise self._cycle(nodes, parents, children, depths < 0)

@@ -1,6 +1,7 @@
 """Translates a block of statements, array by array, with parents first."""
 
 from collections import defaultdict
+from copy import copy
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,12 +13,14 @@ from logjoint.bugs.translation.bounds import attach_cuts
 from logjoint.bugs.translation.checks import check_defined, check_parameters
 from logjoint.bugs.translation.cutting import claim, cut
 from logjoint.bugs.translation.observables import absorb
-from logjoint.bugs.translation.ordering import Schedule, Step, components
+from logjoint.bugs.translation.ordering import LongRecurrenceError, Schedule, Step, components
 from logjoint.bugs.translation.piece import Kind, Piece
 from logjoint.bugs.translation.resolver import NotYetSized, Resolver
+from logjoint.bugs.translation.shortening import shortened
 from logjoint.bugs.translation.sizing import check_declared, declared_shape, size_variables
-from logjoint.bugs.translation.terms import ALL, Rows, known_value, reads
+from logjoint.bugs.translation.terms import ALL, Read, Rows, known_value, reads
 from logjoint.bugs.translation.variables import FIXED, UNKNOWN, Variable
+from logjoint.errors import ModelError
 
 
 @dataclass(frozen=True)
@@ -52,7 +55,10 @@ def make_plan(
     latents: list[Piece] = []
     try:
         for names in components(by_name, parents.__getitem__):
-            pieces = _pieces(resolver, {name: by_name[name] for name in names}, declared)
+            own = {name: by_name[name] for name in names}
+            if len(names) > 1 or names[0] in parents[names[0]]:
+                _check_length(resolver, own)
+            pieces = _pieces(resolver, own, declared)
             latents += [piece for piece in pieces if piece.kind is Kind.LATENT]
             steps += _steps(resolver, pieces, latents)
         for name in declared.keys() & resolver.variables.keys() - by_name.keys():
@@ -106,13 +112,28 @@ def _pieces(
     return pieces
 
 
+def _check_length(resolver: Resolver, by_name: dict[str, list[Relation]]) -> None:
+    """Refuses a huge recurrence by a part of it, before the whole takes time and memory."""
+    trial = copy(resolver)
+    trial.variables, trial.built_in = dict(resolver.variables), set()
+    try:
+        shorter = {name: [shortened(trial, x) for x in own] for name, own in by_name.items()}
+        if shorter != by_name:
+            Schedule(_pieces(trial, shorter, {}), trial.redraws).steps()
+    except LongRecurrenceError:
+        raise
+    except (ModelError, NotYetSized):
+        return  # The part may have faults that the whole does not.
+
+
 def _steps(resolver: Resolver, pieces: list[Piece], latents: list[Piece]) -> list[Step]:
     for piece in pieces:
         check_defined(piece)
     schedule = Schedule(pieces, resolver.redraws)
     steps: list[Step] = []
+    foldable = {x for x in pieces if x.kind is Kind.LOGICAL and not _reads_a_latent(x)}
     for piece, rows in schedule.steps():
-        if piece.kind is Kind.LOGICAL:
+        if piece in foldable:
             steps += _fold(piece, rows)
         elif piece.kind is not Kind.OBSERVABLE:
             steps.append((piece, rows))
@@ -127,6 +148,17 @@ def _steps(resolver: Resolver, pieces: list[Piece], latents: list[Piece]) -> lis
         elif piece.kind is Kind.OBSERVED and piece.variable.logical[piece.target.cells].any():
             resolver.reading.only_in("bugs")
     return steps
+
+
+def _reads_a_latent(piece: Piece) -> bool:
+    """Whether every row does, so that none can follow from the data."""
+    for read in reads(*piece.terms):
+        variable = read.variable
+        if isinstance(read, Read) and variable.stochastic.any():
+            is_latent = variable.stochastic[read.cells] & ~variable.logical[read.cells]
+            if (is_latent & (variable.status[read.cells] == UNKNOWN)).all():
+                return True
+    return False
 
 
 def _fold(piece: Piece, rows: Rows) -> list[Step]:

@@ -25,6 +25,7 @@ from logjoint.bugs.translation.terms import (
 )
 from logjoint.bugs.translation.variables import FIXED, OBSERVED, UNKNOWN, Indices, Variable
 from logjoint.errors import did_you_mean
+from logjoint.graph.tracing import Traced
 
 
 class NotYetSized(Exception):
@@ -266,12 +267,15 @@ class Resolver:
             entries = entries.ravel()
         self.spend(starts.size * offsets.size, position)
         table = starts[:, None] + offsets.reshape(-1, *(1,) * len(event))
-        choice = applied(partial(_choice, lengths), *terms, shape=terms[0].shape)
+        choose = partial(_choice, lengths, len(lengths) == len(starts) == 1)
+        choice = applied(choose, *terms, shape=terms[0].shape)
         return Lookup(variable, table, entries, choice, choice.shape + event, position)
 
 
-def _choice(lengths: tuple[int, ...], *indices: Any) -> Any:
+def _choice(lengths: tuple[int, ...], is_alone: bool, *indices: Any) -> Any:
     """The row-major number of a combination of indices, or NaN if one is out of range."""
+    if is_alone and isinstance(indices[0], Traced):
+        return indices[0] - 1.0  # No other entry lies beside it, so the gather gives the NaN.
     choice, valid = 0.0, True
     for index, length in zip(indices, lengths, strict=True):
         choice = choice * length + (index - 1)

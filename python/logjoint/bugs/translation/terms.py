@@ -7,6 +7,7 @@ axis in front; one that does not is kept once, and broadcasts.
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -72,6 +73,8 @@ class Read:
         return select(self.cells, len(self.shape), rows)
 
     def evaluate(self, rows: Rows | Grid, store: Store) -> Any:
+        if self.cells.ndim == len(self.shape):
+            return store.read_once(self, self.variable, self.cells)
         cells = self.cells_of(rows)
         if self.shape and cells.ndim > len(self.shape) and store.is_traced(self.variable):
             # Rows that repeat are gathered whole, so that work on them is done once for each.
@@ -116,7 +119,9 @@ class Lookup:
             choice = choice + entries * float(table.shape[1])
         table = table.reshape(-1, *table.shape[2:])
         if isinstance(choice, Traced) or np.isnan(choice).any():
-            node = g.gather(as_node(store.read(self.variable, table)), as_node(choice))
+            is_shared = len(self.table) == 1
+            read = partial(store.read_once, self) if is_shared else store.read
+            node = g.gather(as_node(read(self.variable, table)), as_node(choice))
             return node.value if node.is_constant else symbol(node)
         return store.read(self.variable, table[choice.astype(np.intp)])
 

@@ -1,6 +1,7 @@
 """The arrays of a model: what is known of each cell when compiling, and its value in a run."""
 
 import math
+from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
@@ -52,6 +53,7 @@ class Store:
     def __init__(self) -> None:
         self._concrete: dict[str, NDArray[np.float64]] = {}
         self._traced: dict[str, Cells] = {}
+        self._read_by: dict[Hashable, Traced] = {}
 
     def is_traced(self, variable: Variable) -> bool:
         return variable.name in self._traced
@@ -61,6 +63,14 @@ class Store:
             return self._concrete.get(variable.name, variable.values)[cells]
         node = self._traced[variable.name].read(cells)
         return node.value if node.is_constant else symbol(node)
+
+    def read_once(self, reader: Hashable, variable: Variable, cells: Any) -> Any:
+        """For cells that every step of a recurrence reads, and that are written before it."""
+        if (value := self._read_by.get(reader)) is None:
+            value = self.read(variable, cells)
+            if isinstance(value, Traced):
+                self._read_by[reader] = value
+        return value
 
     def write(self, variable: Variable, cells: Any, value: Any) -> None:
         """`value` broadcasts to the shape of `cells`."""

@@ -130,7 +130,8 @@ def explore(function: Callable[[], Any]) -> list[Path]:
     scripts: list[list[bool]] = [[]]
     traced_calls: set[Hashable] = set()
     while scripts:
-        script = scripts.pop()
+        # The shortest has the most paths after it, so too many are found out soonest.
+        script = scripts.pop(min(range(len(scripts)), key=lambda k: len(scripts[k])))
         given = len(script)
         run = _Run(script, MAX_PATHS - len(paths) - len(scripts) - 1, traced_calls)
         token = _RUN.set(run)
@@ -150,6 +151,7 @@ def explore(function: Callable[[], Any]) -> list[Path]:
             raise failure
         paths.append(Path(condition_of(run.decisions), result, failure, run.decisions))
         scripts += [[*script[:number], False] for number in range(given, len(script))]
+    paths.sort(key=lambda path: [not answer for _, answer in path.decisions])
     if paths[0].error is not None and all(path.error is not None for path in paths):
         raise paths[0].error
     return paths
