@@ -159,3 +159,12 @@ def test_indicator_columns_become_gathers(levels):
 def test_a_ratio_of_exponentials_is_right_to_both_ends_of_their_range(x):
     density = density_of(lambda x: lj.factor("f", np.exp(x[0] - 3) / np.exp(x[0] + 3)), 1)
     assert density([x]) == pytest.approx(np.exp(-6), rel=1e-9)
+
+
+@pytest.mark.parametrize("count", [2, 3, 4, 5, 9])
+def test_like_functions_of_scalars_share_a_register(count):
+    inputs = [g.placeholder(()) for _ in range(count)]
+    outputs = [g.apply("log1p", g.apply("exp", x) * (k + 2.0)) for k, x in enumerate(inputs)]
+    values = RNG.normal(size=count)
+    expected = np.log1p(np.exp(values) * (np.arange(count) + 2))
+    assert compile_function(inputs, outputs)(*values) == pytest.approx(expected, rel=1e-14)

@@ -32,7 +32,7 @@ template <int kRows, int kChunks, bool kRagged>
       const double* from = b.data + k * b.down + j * kWidth;
       right[j] = kRagged && j == kChunks - 1 ? Lanes::load(from, last) : Lanes::load(from);
     }
-#pragma GCC unroll 4
+#pragma GCC unroll 8
     for (int i = 0; i < kRows; ++i) {
       const Lanes left(a(i, k));
 #pragma GCC unroll 3
@@ -56,6 +56,9 @@ template <int kChunks, bool kRagged>
 void multiply_panel(Rows c, const Source& a, const Source& b, Index m, Index depth, int last,
                     Update update) {
   Index row = 0;
+  // Eight sums keep the multipliers busy.
+  for (; kChunks == 1 && row + 8 <= m; row += 8)
+    multiply_tile<8, 1, kRagged>(c.from(row, 0), a.from(row, 0), b, depth, last, update);
   for (; row + kTileRows <= m; row += kTileRows) {
     multiply_tile<kTileRows, kChunks, kRagged>(c.from(row, 0), a.from(row, 0), b, depth, last,
                                                update);
@@ -125,8 +128,10 @@ void multiply_band(Rows c, const Source& a, const Source& b, Index m, Index n, I
                    Update update) {
   alignas(64) std::array<double, kPanelWidth * kPanelDepth> buffer;
   const Rows packed{buffer.data(), kPanelWidth};
-  for (Index column = 0; column < n; column += kPanelWidth) {
-    const Index width = std::min(kPanelWidth, n - column);
+  for (Index column = 0, width = 0; column < n; column += width) {
+    // The last four chunks go as two and two.
+    const Index left = n - column;
+    width = round_up(left) == Index{4} * kWidth ? Index{2} * kWidth : std::min(kPanelWidth, left);
     Source panel = b.from(0, column);
     if (b.across != 1) {
       transpose(packed, panel.transposed(), width, depth);

@@ -169,20 +169,35 @@ class LoopWriter {
     const Recorder recorder(stretch_.assembler, operations_, lanes_, copies);
     points_ = points;
     std::vector<Recorded> values(loop_.body.size());
-    for (std::size_t i = 0; i < values.size(); ++i) {
-      const auto& [kind, op, operands, literal] = loop_.body[i];
+    for (const Pack& pack : packs_of(loop_, stretch_.may_pack)) {
+      const auto& [kind, op, operands, literal] = loop_.body[pack[0]];
       if (kind == Instruction::Kind::literal) {
-        values[i] = literal;
+        values[pack[0]] = literal;
       } else if (kind == Instruction::Kind::load) {
-        values[i] = load(sources_[operands[0]], copies);
+        values[pack[0]] = load(sources_[operands[0]], copies);
+      } else if (pack.size() > 1) {
+        write_pack(pack, op, values);
       } else {
         const auto operand = [&](int k) -> const Recorded& {
           return values[operands[k < arity_of(op) ? k : 0]];
         };
-        values[i] = record_op(op, operand(0), operand(1), operand(2));
+        values[pack[0]] = record_op(op, operand(0), operand(1), operand(2));
       }
-      for (const std::size_t k : sinks_of_[i]) write_sink(loop_.sinks[k], targets_[k], values[i]);
+      for (const int i : pack) {
+        for (const std::size_t k : sinks_of_[i]) write_sink(loop_.sinks[k], targets_[k], values[i]);
+      }
     }
+  }
+
+  void write_pack(const Pack& pack, LaneOp op, std::vector<Recorded>& values) {
+    const int lanes = pack.size() > 2 ? 4 : 2;
+    const Recorder recorder(stretch_.assembler, operations_, lanes, 1);
+    std::vector<Value> scalars;
+    for (const int i : pack) scalars.push_back(values[loop_.body[i].operands[0]].copies[0]);
+    const Recorded operand(std::vector{moves_.join(scalars, lanes)});
+    const Value results = record_op(op, operand, operand, operand).copies[0];
+    for (int lane = 0; lane < std::ssize(pack); ++lane)
+      values[pack[lane]] = Recorded(std::vector{moves_.lane(results, lane)});
   }
 
   int count_in(std::int64_t copy) const {

@@ -34,6 +34,8 @@ class Stretch {
   Operations operations;
   Cursors cursors;
   const int most_lanes;
+  // Within a repeat, a turn waits for the last one, and packing would make it wait longer.
+  bool may_pack = true;
   std::map<int, std::map<std::int64_t, Stored>> stored;  // by buffer and first element
 };
 

@@ -84,6 +84,7 @@ class ProgramWriter {
   void write(std::vector<Step>& steps, int depth) {
     for (Step& step : steps) {
       if (const auto* loop = std::get_if<Loop>(&step.action)) {
+        stretch_.may_pack = depth == 0;
         stretch_.add(*loop);
         continue;
       }

@@ -61,6 +61,12 @@ class Moves {
     return operations_.shared({Kind::insert, lanes, {low, high, kNone}, 1});
   }
 
+  // The first lane gets the value of one of the first four.
+  Value lane(Value value, int number) {
+    if (number >= 2) value = high_half(value, 4);
+    return number % 2 == 0 ? value : high_half(value, 2);
+  }
+
   // Every lane gets the value of the first.
   Value spread(Value value, int lanes) {
     return operations_.shared(
