@@ -83,3 +83,16 @@ def test_settled_and_unsettled_scans_keep_every_bit(rate, passes):
     assert "until nothing changes" in compiled.explain()
     expected = one_by_one(lambda h, _: (h * (1 - h) * rate, h), 0.3, range(2005))[1]
     assert np.array_equal(compiled(rate)[0], expected)
+
+
+def test_many_points_of_a_scan_run_side_by_side_and_invalid_ones_alone():
+    def last(scan, x):
+        return scan(lambda h, y: (np.tanh(h * x[0] + y), h), np.log(x[1]), Y[:30])[0]
+
+    density = density_of(lambda x: lj.factor("f", last(lj.scan, x)), 2)
+    points = RNG.normal(size=(300, 2))
+    expected = [last(one_by_one, x) if x[1] > 0 else -np.inf for x in points]
+    values, gradients = density.value_and_grad(points)
+    assert density(points) == pytest.approx(expected, rel=1e-12)
+    assert values == pytest.approx(expected, rel=1e-12)
+    assert gradients == pytest.approx(np.array([density.value_and_grad(x)[1] for x in points]))

@@ -16,6 +16,7 @@ import numpy as np
 from logjoint import _core
 from logjoint.graph.batching import batch
 from logjoint.graph.lowering.explain import cost_of, explain, leaves_lanes_idle
+from logjoint.graph.lowering.program import Loop, Step
 from logjoint.graph.node import Array, Node, placeholder, substitute, topological
 from logjoint.graph.ops.calls import MissingGradientError
 from logjoint.graph.ops.movement import broadcast_to, reshape, rows
@@ -46,6 +47,7 @@ _LONGEST_TILE = 1024
 _MOST_DRAWN = 1 << 18
 # The estimated nanoseconds of a gradient below which a batch may run with lanes across its points.
 _MOST_COST_ACROSS_POINTS = 50_000
+_MOST_INSTRUCTIONS = 2000
 _POINTS_AT_ONCE, _FEWEST_ACROSS_POINTS = 64, 256
 
 raise_failure: Callable[[], None] = _core.raise_failure
@@ -183,6 +185,12 @@ def compile_batched(
     return BatchedFunction(inputs, outputs, batched, passes)
 
 
+def _is_small(steps: list[Step]) -> bool:
+    """Whether a second compile would be quick, and its arrays of many points stay in the cache."""
+    instructions = sum(len(step.body) for step in steps if isinstance(step, Loop))
+    return instructions < _MOST_INSTRUCTIONS and cost_of(steps) < _MOST_COST_ACROSS_POINTS
+
+
 class _AcrossPoints:
     """A batch of points on a small model, which by itself would leave most lanes idle."""
 
@@ -245,7 +253,7 @@ class CompiledDensity:
         self.cost = cost_of(self._program.steps)
         careful = partial(density_program, flat, free, log_density, passes, careful=True)
         many: Callable[..., Any] = _core.Density.one_by_one
-        if self.cost < _MOST_COST_ACROSS_POINTS and leaves_lanes_idle(self._program.steps):
+        if _is_small(self._program.steps) and leaves_lanes_idle(self._program.steps):
             many = _AcrossPoints(flat, free, log_density, passes)
         native = _core.Density(self._program, careful, "machine_code" in passes, self.cost, many)
         self.native = native
