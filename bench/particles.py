@@ -95,7 +95,7 @@ def filters(rng, name, pythons):
 
 def scaling(rng):
     rows = []
-    for steps in (100, 10_000):
+    for steps in (100, 1000, 10_000):
         model = walk(readings_for(steps))
         state = {"one": model.simulate(rng), "many": model.simulate(rng, particles=1000)}
         anywhere = rng.integers(steps, size=1000)
@@ -104,10 +104,10 @@ def scaling(rng):
             state[kind] = lj.mh(rng, state[kind], drift, s)[0]
 
         seconds = [
-            best_seconds(lambda: moved("one", 50)),
-            best_seconds(lambda: moved("many", 50)),
-            best_seconds(lambda s=anywhere: moved("many", s)),
-            best_seconds(lambda model=model: logjoint_filter(rng, model, 1000, False)) / steps,
+            best_seconds(partial(moved, "one", steps // 2)),
+            best_seconds(partial(moved, "many", steps // 2)),
+            best_seconds(partial(moved, "many", anywhere)),
+            best_seconds(partial(logjoint_filter, rng, model, 1000, False)) / steps,
         ]
         rows.append([steps, *map(duration, seconds)])
     header = ["steps", "mh, single", "mh, 1,000 particles", "mh, a step each", "filter, a step"]
@@ -122,19 +122,22 @@ def scaling(rng):
 
 def operations(rng):
     model, address, rows = walk(readings_for(100)), ("chain", 50, "position"), []
-    traces = [model.simulate(rng, particles) for particles in (None, 1000)]
+    traces = [model.simulate(rng, particles) for particles in (None, 1, 1000)]
     for name, operation in {
         "simulate": lambda trace, _: model.simulate(rng, trace.particles),
         "assess": lambda _, choices: model.assess(choices),
         "importance": lambda trace, _: model.importance(rng, {address: 0.5}, trace.particles),
         "update one step": lambda trace, _: trace.update(rng, {address: 0.5}),
         "regenerate one step": lambda trace, _: trace.regenerate(rng, lj.select(address)),
+        "mh on one step": lambda trace, _: lj.mh(rng, trace, drift, 50),
         "project": lambda trace, _: trace.project(lj.select(address)),
     }.items():
         calls = (lambda f=operation, t=trace, c=trace.choices: f(t, c) for trace in traces)
         rows.append([name, *(duration(best_seconds(call, 0.05)) for call in calls)])
     print_table(
-        "Operations on a scan of 100 steps", ["operation", "single", "1,000 particles"], rows
+        "Operations on a scan of 100 steps",
+        ["operation", "single", "1 particle", "1,000 particles"],
+        rows,
     )
 
 

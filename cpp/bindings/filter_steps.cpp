@@ -9,12 +9,13 @@ namespace {
 class FilterStep {
  public:
   // The kernel's results have the step's columns and its log weight at these places. Its one row is
-  // the step before, or `no_row`.
-  FilterStep(py::object kernel, std::vector<std::size_t> columns, std::size_t weight,
-             py::tuple no_row, std::int64_t bytes_needed)
+  // the step before, or `no_row`. The columns after the `latents` are carries.
+  FilterStep(py::object kernel, std::vector<std::size_t> columns, std::size_t latents,
+             std::size_t weight, py::tuple no_row, std::int64_t bytes_needed)
       : owner_(std::move(kernel)),
         kernel_(&owner_.cast<const ParticleKernel&>()),
         columns_(std::move(columns)),
+        latents_(latents),
         weight_(weight),
         no_row_(std::move(no_row)),
         archive_(bytes_needed) {}
@@ -36,19 +37,32 @@ class FilterStep {
       for (std::size_t k = 0; k < columns_.size(); ++k) row[k] = results[columns_[k]];
       Lineage next = history.resampled(ancestors);
       next.append(taken_rows(row, as_rows<std::int32_t>(ancestors)));
-      next.stow(archive_);
+      next.stow(archive_, latents_);
+      forget_old_carries(next);
       longer = py::cast(std::move(next));
     }
     return py::make_tuple(longer, ancestors, summary.log_mean, summary.effective_size);
   }
 
  private:
+  static constexpr std::int64_t kStepsWithCarries = 16;
+
+  // Carries follow from the latents, and only an edit needs them. If a move has had to work the old
+  // ones out again, it probably will at every step, so from then on they are kept.
+  void forget_old_carries(Lineage& history) {
+    if (latents_ == columns_.size() || keeps_carries_) return;
+    const std::int64_t forgotten = history.length() - kStepsWithCarries - 2;
+    keeps_carries_ = forgotten >= 0 && history.is_whole(forgotten);
+    if (!keeps_carries_) history.forget(kStepsWithCarries, latents_);
+  }
+
   py::object owner_;
   const ParticleKernel* kernel_;
   std::vector<std::size_t> columns_;
-  std::size_t weight_;
+  std::size_t latents_, weight_;
+  bool keeps_carries_ = false;
   py::tuple no_row_;
-  Archive archive_;
+  StepArchive archive_;
 };
 
 // A Metropolis-Hastings step on a window that is the same for all particles.
@@ -94,7 +108,8 @@ class WindowMove {
 
 const Binding kFilterStepsBinding([](py::module_& module) {
   py::class_<FilterStep>(module, "FilterStep", py::module_local())
-      .def(py::init<py::object, std::vector<std::size_t>, std::size_t, py::tuple, std::int64_t>())
+      .def(py::init<py::object, std::vector<std::size_t>, std::size_t, std::size_t, py::tuple,
+                    std::int64_t>())
       .def("run", &FilterStep::run);
   py::class_<WindowMove>(module, "WindowMove", py::module_local())
       .def(py::init<py::object, std::int32_t, std::vector<WindowMove::Change>, std::size_t>())

@@ -6,7 +6,7 @@
 namespace logjoint {
 
 template <class T>
-py::object Archive::keep(py::handle given) {
+py::object StepArchive::keep(py::handle given) {
   const auto array = as_rows<T>(given);
   const std::int64_t size = (array.nbytes() + 63) / 64 * 64;
   if (size == 0 || 2 * size > kBlockBytes) return array;
@@ -18,7 +18,7 @@ py::object Archive::keep(py::handle given) {
     size_ = bytes;
     used_ = 0;
   }
-  void* memory = py::reinterpret_borrow<Rows<std::uint8_t>>(block_).mutable_data() + used_;
+  void* memory = py::reinterpret_borrow<ParticleArray<std::uint8_t>>(block_).mutable_data() + used_;
   std::copy_n(array.data(), array.size(), static_cast<T*>(memory));
   auto kept = new_rows<T>(dimensions_of(array), memory);
   py::detail::npy_api::get().PyArray_SetBaseObject_(kept.ptr(), block_.inc_ref().ptr());
@@ -65,7 +65,7 @@ py::tuple Lineage::row(std::int64_t step) {
   return recent_[back];
 }
 
-py::tuple Lineage::row_by_particle(const Rows<std::int64_t>& steps) {
+py::tuple Lineage::row_by_particle(const ParticleArray<std::int64_t>& steps) {
   const std::span own(steps.data(), static_cast<std::size_t>(steps.size()));
   const py::tuple last = row(length_ - 1);
   py::tuple results(last.size());
@@ -82,7 +82,7 @@ py::tuple Lineage::row_by_particle(const Rows<std::int64_t>& steps) {
   return results;
 }
 
-Rows<double> Lineage::column(std::size_t number) const {
+ParticleArray<double> Lineage::column(std::size_t number) const {
   const Lineage now = *this;
   if (length_ == 0) throw py::index_error("there are no steps");
   const auto last = as_rows<double>((recent_.empty() ? earlier_->row : recent_[0])[number]);
@@ -135,7 +135,7 @@ void Lineage::write(std::int64_t step, std::size_t column, const py::object& val
   recent_[static_cast<std::size_t>(length_ - 1 - step)] = changed;
 }
 
-void Lineage::write_by_particle(const Rows<std::int64_t>& steps, std::size_t column,
+void Lineage::write_by_particle(const ParticleArray<std::int64_t>& steps, std::size_t column,
                                 py::handle values) {
   const auto from = as_rows<double>(values);
   const std::size_t width = row_width(from, steps.size());
@@ -156,13 +156,35 @@ void Lineage::write_by_particle(const Rows<std::int64_t>& steps, std::size_t col
   }
 }
 
-void Lineage::stow(Archive& archive) {
+void Lineage::stow(StepArchive& archive, std::size_t columns) {
   const std::shared_ptr<Link> link = earlier_ ? earlier_->earlier : nullptr;
   if (archive.is_spent() || !link || link->parents.is_none()) return;
-  py::tuple row(link->row.size());
-  for (std::size_t k = 0; k < row.size(); ++k) row[k] = archive.keep<double>(link->row[k]);
+  const py::tuple old = link->row;
+  py::tuple row(old.size());
+  for (std::size_t k = 0; k < row.size(); ++k) {
+    row[k] = k < columns ? archive.keep<double>(old[k]) : old[k];
+  }
   link->row = row;
   link->parents = archive.keep<std::int32_t>(link->parents);
+}
+
+void Lineage::forget(std::int64_t distance, std::size_t columns) {
+  std::shared_ptr<Link> link = earlier_;
+  while (link && --distance > 0) link = link->earlier;
+  if (!link) return;
+  const py::tuple old = link->row;
+  py::tuple row(old.size());
+  for (std::size_t k = 0; k < row.size(); ++k)
+    row[k] = k < columns ? old[k] : py::object(py::none());
+  link->row = row;
+}
+
+bool Lineage::is_whole(std::int64_t step) const {
+  auto back = static_cast<std::size_t>(length_ - 1 - nearest(step));
+  const Link* link = earlier_.get();
+  for (; back > recent_.size(); --back) link = link->earlier.get();
+  const py::tuple& row = back < recent_.size() ? recent_[back] : link->row;
+  return row.empty() || !row[row.size() - 1].is_none();
 }
 
 namespace {
@@ -190,6 +212,7 @@ const Binding kLineageBinding([](py::module_& module) {
       .def(py::init<std::vector<py::tuple>>())
       .def_property_readonly("length", &Lineage::length)
       .def("read", &read_lineage)
+      .def("is_whole", &Lineage::is_whole)
       .def("edited", &edited_lineage)
       .def("resampled", &Lineage::resampled)
       .def("column", [](const Lineage& self, std::size_t number) {

@@ -11,7 +11,7 @@ namespace logjoint {
 namespace {
 
 template <class T>
-void gather(const Rows<T>& array, const Parents& rows, T* to) {
+void gather(const ParticleArray<T>& array, const Parents& rows, T* to) {
   const std::size_t width = row_width(array, rows.size());
   const std::span indices(rows.data(), static_cast<std::size_t>(rows.size()));
   const auto checked = [count = indices.size()](std::int32_t index) {
@@ -34,7 +34,7 @@ void gather(const Rows<T>& array, const Parents& rows, T* to) {
 }
 
 template <class T>
-Rows<T> taken(py::handle given, const Parents& rows) {
+ParticleArray<T> taken(py::handle given, const Parents& rows) {
   const auto array = as_rows<T>(given);
   auto result = new_rows<T>(dimensions_of(array));
   gather(array, rows, result.mutable_data());
@@ -63,13 +63,16 @@ std::size_t row_width(const py::array& array, py::ssize_t count) {
   return static_cast<std::size_t>(array.size() / count);
 }
 
-void gather_rows(const Rows<double>& array, const Parents& parents, double* to) {
+void gather_rows(const ParticleArray<double>& array, const Parents& parents, double* to) {
   gather(array, parents, to);
 }
 
 py::tuple taken_rows(const py::tuple& arrays, const Parents& parents) {
   py::tuple results(arrays.size());
-  for (std::size_t k = 0; k < arrays.size(); ++k) results[k] = taken<double>(arrays[k], parents);
+  for (std::size_t k = 0; k < arrays.size(); ++k) {
+    const py::object array = arrays[k];
+    results[k] = array.is_none() ? array : taken<double>(array, parents);
+  }
   return results;
 }
 
@@ -92,14 +95,15 @@ std::pair<py::object, WeightSummary> resample_rows(py::handle log_weights, doubl
   return {summary.effective_size > 0 ? py::object(ancestors) : py::none(), summary};
 }
 
-Rows<bool> positive_flags(const Rows<double>& margins) {
+ParticleArray<bool> positive_flags(const ParticleArray<double>& margins) {
   auto flags = new_rows<bool>(dimensions_of(margins));
   choosing().flag_positive(margins.data(), static_cast<std::size_t>(margins.size()),
                            flags.mutable_data());
   return flags;
 }
 
-Rows<double> chosen_rows(const Rows<double>& margins, py::handle first, py::handle second) {
+ParticleArray<double> chosen_rows(const ParticleArray<double>& margins, py::handle first,
+                                  py::handle second) {
   const auto accepted = as_rows<double>(first);
   const auto refused = as_rows<double>(second);
   const std::size_t width = row_width(accepted, margins.size());

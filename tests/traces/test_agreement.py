@@ -32,14 +32,24 @@ def slots_in_a_scan(data):
 def dynamic_prefix(data):
     i = lj.sample("i", lj.Categorical(probs=[0.2, 0.3, 0.5]))
     near = lj.submodel(("group", i), slot(0.5))
-    lj.vmap(lambda y: lj.sample("y", lj.Normal(lj.sample("z", lj.Normal(near, 1)), 1), obs=y), data, name=("rows", i))
+    lj.vmap(
+        lambda y: lj.sample("y", lj.Normal(lj.sample("z", lj.Normal(near, 1)), 1), obs=y),
+        data,
+        name=("rows", i),
+    )
 
 
 @lj.model
 def nested(data):
     def step(level, y):
-        inner = lj.scan(lambda x, _: (lj.sample("x", lj.Normal(x, 1)), None), level, length=2, name="inner")[0]
-        wide = lj.vmap(lambda k: lj.sample("w", lj.Gamma(2 + k, np.exp(-inner**2) + 1)), np.arange(2.0), name="wide")
+        inner = lj.scan(
+            lambda x, _: (lj.sample("x", lj.Normal(x, 1)), None), level, length=2, name="inner"
+        )[0]
+        wide = lj.vmap(
+            lambda k: lj.sample("w", lj.Gamma(2 + k, np.exp(-(inner**2)) + 1)),
+            np.arange(2.0),
+            name="wide",
+        )
         lj.sample("y", lj.Normal(inner, wide.sum()), obs=y)
         return inner, inner
 
@@ -105,7 +115,9 @@ def numbers(choices, particle=None):
         for cell in np.ndindex(own.shape):
             if flag is None or flag[(particle, *cell)[: flag.ndim]]:
                 given = iter([int(key[(particle, *cell)[: key.ndim]]) for key in keys])
-                index = tuple(next(given) if type(e) is indices.RunTimeIndex else e for e in name.index)
+                index = tuple(
+                    next(given) if type(e) is indices.RunTimeIndex else e for e in name.index
+                )
                 found[name.with_index(index).at(cell)] = own[cell]
     return found
 
@@ -132,7 +144,9 @@ def check_update(old, constraints, args=None):
         assert weight[particle] == pytest.approx(expected, abs=1e-9)
         single, own_weight, own_discard = first.update(5, given, args)
         drawn = [name for name in numbers(single.choices) if name not in before | given]
-        assert own_weight == pytest.approx(single.score - first.score - single.project(lj.select(*drawn)), abs=1e-9)
+        assert own_weight == pytest.approx(
+            single.score - first.score - single.project(lj.select(*drawn)), abs=1e-9
+        )
         assert single.score == pytest.approx(lj.log_joint(single.model, single.choices))
         if not drawn:
             assert numbers(own_discard) == numbers(discard, particle)

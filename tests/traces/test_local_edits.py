@@ -1,5 +1,6 @@
 """Edits to a few steps of a long scan: what they weigh, evaluate and compile."""
 
+import tracemalloc
 import types
 
 import numpy as np
@@ -23,17 +24,17 @@ def levels(readings, memory, watch=lambda level: level):
 
 
 @lj.model
-def summed():
-    return levels(READINGS, lambda level: level)[1]
+def summed(steps=STEPS):
+    return levels(np.resize(READINGS, steps), lambda level: level)[1]
 
 
 @lj.model
-def last_carry_read():
+def last_carry_read(steps=STEPS):
     def step(state, _):
         state = np.tanh(state) + lj.sample("x", lj.Normal(0, 1)) * np.array([1.0, 2.0])
         return state, None
 
-    end = lj.scan(step, np.zeros(2), length=STEPS, name="chain")[0]
+    end = lj.scan(step, np.zeros(2), length=steps, name="chain")[0]
     lj.sample("end", lj.Normal(end[1], 1), obs=0.5)
 
 
@@ -226,3 +227,46 @@ def test_a_proposal_sees_a_changed_setting(holder):
         return moved
 
     lj.smc(biased(READINGS[:3]), "chain", 20, 1, move)
+
+
+@pytest.mark.parametrize("lag", [None, 0, 15, 16, 30, "own", "bias"])
+def test_carries_that_a_filter_has_dropped_come_back_for_an_edit(lag):
+    def check(trace, s):
+        new, weight, _ = trace.update(1, [(("chain", s, "x"), 0.5)])
+        assert np.allclose(weight, new.score - trace.score)
+
+    def move(rng, trace, t):
+        if t in (20, 21, 40):
+            if lag == "bias":
+                return lj.mh(rng, trace, shift, 0.5)[0]
+            s = rng.integers(t + 1, size=COUNT) if lag == "own" else max(t - lag, 0)
+            trace = lj.mh(rng, trace, drift, s)[0]
+            check(trace, s)
+        return trace
+
+    result = lj.smc(biased(READINGS), "chain", COUNT, 1, None if lag is None else move)
+    for s in (STEPS - 2, STEPS - 17, 3):
+        check(result.trace, s)
+
+
+@pytest.mark.parametrize("model", [summed, last_carry_read])
+def test_a_filter_needs_less_than_twice_the_memory_of_its_choices(model):
+    long = lj.model(lambda: lj.submodel("inner", model(400)))()
+    lj.smc(long, "inner.chain", 2000, 1)
+    tracemalloc.start()
+    lj.smc(long, "inner.chain", 2000, 1)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 2 * 8 * 2000 * 400
+
+
+@pytest.mark.parametrize("step", [1.5, np.nan])
+def test_a_step_must_be_a_whole_number(step):
+    with pytest.raises(lj.ModelError, match=f"whole number, got {step}"):
+        lj.mh(1, summed().simulate(1, 3), drift, step)
+
+
+def test_a_filter_of_no_steps_weighs_the_rest():
+    result = lj.smc(last_carry_read(0), "chain", 3, 1)
+    assert result.log_evidence == pytest.approx(stats.norm.logpdf(0.5))
+    assert result.trace["chain", "x"].shape == (3, 0)

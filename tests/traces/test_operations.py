@@ -211,6 +211,7 @@ def test_a_single_trace_may_have_any_structure():
         ({("chain", 5, "heading"): 1.0}, r"chain\[5\]\.heading"),
         ({("chain", 1, "reading"): 1.0}, r"chain\[1\]\.reading.*observed"),
         ({"scale": [1.0, 2.0]}, "scale"),
+        ({"chain[0:2].heading": [1.0, 2.0], "chain[1].heading": 3.0}, r"chain\[1\].*twice"),
         ({("chain", "heading"): np.zeros(7)}, r"chain.*heading"),
     ],
 )

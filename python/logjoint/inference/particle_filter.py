@@ -10,8 +10,9 @@ from numpy.typing import NDArray
 
 from logjoint import _core
 from logjoint.inference.generated.assembly import where_run
+from logjoint.inference.generated.memory import check_room
 from logjoint.inference.progress import FilterProgress
-from logjoint.modeling.models import Model, as_model
+from logjoint.modeling.models import Model, ModelFunction, as_model
 from logjoint.modeling.site import Role
 from logjoint.modeling.site_graph import SiteGraph
 from logjoint.modeling.variables import assemble_variables
@@ -36,11 +37,13 @@ class SMCResult:
 
     def to_chain(self, rng: Any = 0) -> VNChain:
         """Latents and deterministics as one chain of equally weighted draws, in random order."""
+        from logjoint.traces.particles.reading import compute
+
         rng, trace = np.random.default_rng(rng), self.trace
         chosen = rng.permutation(_core.resample(self.log_weights, rng.random())[0])
         kept = (Role.LATENT, Role.DETERMINISTIC)
         variables = assemble_variables(_as_drawn(s) for s in trace.program.sites if s.role in kept)
-        arrays = trace.compute("variables", [variable.value for variable in variables])
+        arrays = compute(trace, "variables", [variable.value for variable in variables])
         draws = []
         for variable, array in zip(variables, arrays, strict=True):
             if np.isfinite(array).all():
@@ -83,8 +86,14 @@ def smc(
     """
     from logjoint.traces.particles.filtering import Filter, degenerate
 
+    if move is not None and (isinstance(move, ModelFunction) or not callable(move)):
+        raise TypeError(
+            f"expected move to be a function move(rng, trace, t), got {move!r}. For a proposal, "
+            "write lambda rng, trace, t: lj.mh(rng, trace, proposal, t)[0]"
+        )
     rng, count = np.random.default_rng(rng), particle_count(particles)
     steps = Filter(as_model(model), along, count)
+    check_room(steps.bytes_needed, "Use fewer particles")
     trace, pending = steps.start(rng)
     log_evidence, sizes = 0.0, np.empty(steps.length)
     bar = FilterProgress(progress, steps.length)

@@ -1,4 +1,4 @@
-"""What an edit to some steps of a loop does to the sites that come after the loop."""
+"""The sites after a loop: what an edit to its steps does to them, and their first draw."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -9,10 +9,11 @@ from logjoint.graph import build as g
 from logjoint.graph.node import Node, topological
 from logjoint.graph.strides import positions
 from logjoint.modeling.site import Role
+from logjoint.modeling.site_graph import SiteGraph
 from logjoint.traces.particles.changes import compile_change
 from logjoint.traces.particles.edits import Edit, Request
 from logjoint.traces.particles.kernel import Getter
-from logjoint.traces.particles.patches import Patch
+from logjoint.traces.particles.patches import Patch, State, output_state
 from logjoint.traces.particles.plan import Call, Plan
 from logjoint.traces.particles.programs import Program, Track
 from logjoint.traces.particles.worlds import (
@@ -37,14 +38,23 @@ def _edited(call: Call) -> Any:
     return call.edited
 
 
-def _build(program: Program, number: int, is_reversed: bool) -> Callable[[Call], Patch] | None:
-    """None if nothing that is scored or stored after the loop depends on it."""
-    track, later = program.tracks[number], program.tracks[number + 1 :]
-    # Earlier sites of the same variables are there for dynamic addresses to meet.
+def _sites_after(program: Program, track: Track) -> tuple[list[SiteGraph], list[Node]]:
+    """The sites after a loop, and all the nodes of what they score and store.
+
+    Earlier sites of the same variables come with them, for dynamic addresses to meet.
+    """
     names = {site.address.names for site in program.sites_after(track)}
     sites = [site for site in program.sites if site.address.names in names]
     roots = [node for s in sites for node in (s.log_density, s.active, *s.indices) if node]
-    order = topological([*roots, *(node for other in later for node in other.stacked_columns)])
+    later = program.tracks[track.number + 1 :]
+    return sites, topological(
+        [*roots, *(node for other in later for node in other.stacked_columns)]
+    )
+
+
+def _build(program: Program, number: int, is_reversed: bool) -> Callable[[Call], Patch] | None:
+    """None if nothing after the loop depends on it."""
+    sites, order = _sites_after(program, track := program.tracks[number])
     if track.inputs.isdisjoint(order):
         return None
     plan = Plan()
@@ -53,7 +63,31 @@ def _build(program: Program, number: int, is_reversed: bool) -> Callable[[Call],
     new = outside | stored_steps(track, plan, _edited) | _single_steps(order, track, plan, _edited)
     edit = Edit(plan, old, new, Request(), old)
     edit.check()
-    return compile_change(plan, program, later, edit, is_reversed)
+    return compile_change(plan, program, program.tracks[number + 1 :], edit, is_reversed)
+
+
+def completion(program: Program, track: Track) -> Callable[[Call], tuple[State, Any]]:
+    """Draws all that comes after a filter's loop. Gives the state and the log weight."""
+    plan, through = Plan(), program.through(track, track.loop.length)
+    sites, order = _sites_after(program, track)
+    known = surround_stored(through, plan, the_trace).definitions
+    known |= _single_steps(order, track, plan, the_trace)
+    earlier = set(through.sites)
+    old = World([site for site in sites if site in earlier], known)
+    edit = Edit(plan, World(sites, {}), known, Request(), old)
+    edit.check()
+    added = output_state(
+        plan, program.top[len(through.top) :], program.tracks[track.number + 1 :], edit.new
+    )
+    weight = plan.output(edit.log_weight())
+    run = plan.compile()
+
+    def complete(call: Call) -> tuple[State, Any]:
+        results = run(call)
+        (arrays, histories), trace = added(results), call.trace
+        return ([*trace.arrays, *arrays], [*trace.histories, *histories]), results[weight]
+
+    return complete
 
 
 def _single_steps(nodes: Sequence[Node], track: Track, plan: Plan, get: Getter) -> Definitions:
@@ -72,7 +106,7 @@ def _single_steps(nodes: Sequence[Node], track: Track, plan: Plan, get: Getter) 
     carries = {
         final: stored(loop.length - 1, carry)
         for final, carry in zip(loop.finals, loop.carries_out, strict=True)
-        if final.op == "view"
+        if final.op == "view" and loop.length
     }
     latents = {
         site.value: site.step.value

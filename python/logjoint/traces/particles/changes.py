@@ -1,6 +1,6 @@
 """The graphs that make a trace or change one with every site evaluated."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple
 
 from logjoint.modeling.site_graph import total
@@ -9,7 +9,7 @@ from logjoint.traces.particles.edits import Edit, Request, check_edits, discard_
 from logjoint.traces.particles.patches import Patch, State, output_changes, output_state
 from logjoint.traces.particles.plan import Call, Plan, Results
 from logjoint.traces.particles.programs import Program, Track
-from logjoint.traces.particles.requests import feed
+from logjoint.traces.particles.requests import feed, outline
 from logjoint.traces.particles.worlds import (
     World,
     stored,
@@ -26,6 +26,20 @@ class Asked(NamedTuple):
     constraints: Sequence[Choice] = ()
     selection: Sequence[Choice] = ()
     when_absent: str | None = None
+
+    def outline(self) -> Hashable:
+        """All that the graph depends on."""
+        return outline(self.constraints), outline(self.selection), self.when_absent
+
+    def call(self, particles: int, rng: Any, **fields: Any) -> Call:
+        """A Call that asks for just this."""
+        return Call(
+            particles=particles,
+            rng=rng,
+            constraints=self.constraints,
+            selection=self.selection,
+            **fields,
+        )
 
     def fed(self, plan: Plan) -> Request:
         """The same as inputs of a graph."""
@@ -55,7 +69,7 @@ def new_trace(
     edit = Edit(plan, World(program.sites, {}), around.definitions, request, old)
     around.check(plan, edit.new)
     check_edits(plan, [edit], request.constraints)
-    state = output_state(plan, program, edit.new)
+    state = output_state(plan, program.top, program.tracks, edit.new)
     weight, discard = output_outcome(plan, edit, is_reversed=False)
     run = plan.compile()
 

@@ -10,7 +10,7 @@ from logjoint.errors import ModelError
 from logjoint.modeling.definitions import check_can_draw
 from logjoint.modeling.models import Model
 from logjoint.modeling.site import Role
-from logjoint.traces.particles.changes import Asked, new_trace
+from logjoint.traces.particles.aftermath import completion
 from logjoint.traces.particles.edits import Edit, Request
 from logjoint.traces.particles.kernel import Kernel
 from logjoint.traces.particles.plan import Call, Plan, possible_or_not
@@ -35,11 +35,14 @@ class Filter:
         for site in program.sites:
             if site.role is Role.LATENT:
                 check_can_draw(site)
+        latents = len(track.latents)
+        row_bytes = 4 + sum(8 * node.size for node in track.columns[:latents])
+        self.bytes_needed = size = self.length * particles * row_bytes
         kernel, columns, weight = program.built(("step", track.number), _step, program, track)
         # The first step reads no row, but its graph has inputs for one.
         no_row = tuple(np.zeros((particles, *node.shape)) for node in track.columns)
-        size = self.length * particles * (4 + sum(8 * node.size for node in track.columns))
-        self._step = _core.FilterStep(kernel.native(particles), columns, weight, no_row, size).run
+        native = kernel.native(particles)
+        self._step = _core.FilterStep(native, columns, latents, weight, no_row, size).run
         self._call = Call()
 
     def start(self, rng: np.random.Generator) -> tuple[ParticleTrace, Any]:
@@ -47,7 +50,8 @@ class Filter:
         first, weight = generate(
             self.model, rng, None, self.particles, self.program.before(self.track)
         )
-        state = first.arrays, [*first.histories, _core.Lineage([])]
+        columns = [np.zeros((self.particles, 0, *node.shape)) for node in self.track.columns]
+        state = first.arrays, [*first.histories, Sheet(columns, 0)]
         return ParticleTrace(self.model, self.program, self.particles, state, self.track), weight
 
     def advance(
@@ -90,13 +94,8 @@ class Filter:
     def finish(self, rng: np.random.Generator, trace: ParticleTrace) -> tuple[ParticleTrace, Any]:
         """Everything after the loop, and its log weight."""
         program, track = self.program, self.track
-        state, weight = (trace.arrays, trace.histories), np.zeros(self.particles)
-        if any(site.is_scored or site.loop or site.indices for site in program.sites_after(track)):
-            through = program.through(track, self.length)
-            make = program.built(("finish", track.number), new_trace, program, through, Asked())
-            state, weight, _ = make(
-                Call(trace=trace, particles=self.particles, rng=rng, arguments=trace.arguments)
-            )
+        complete = program.built(("finish", track.number), completion, program, track)
+        state, weight = complete(Call(trace=trace, particles=self.particles, rng=rng))
         return ParticleTrace(self.model, program, self.particles, state), possible_or_not(weight)
 
 

@@ -1,6 +1,7 @@
 """A finished graph as a function that runs for all particles."""
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,7 +20,6 @@ _NOISES = {
     for name in ("standard_normal", "standard_exponential", "random")
 }
 _LONGEST_TILE = 512
-_LARGEST_KEPT_BLOCK = 4_000_000
 
 
 class Cell(NamedTuple):
@@ -82,9 +82,7 @@ class Kernel:
     def native(self, count: int) -> Any:
         """The `_core.ParticleKernel` for this many particles."""
         if count not in self._natives:
-            # glibc keeps freed memory up to twice the largest block that it has had back. With no
-            # such block, every call would return its arrays to the system and fault them in again.
-            np.empty(_LARGEST_KEPT_BLOCK)
+            _keep_freed_memory()
             longest = self._function.longest_tile
             if not self._outline.draws_in_python:
                 longest = min(longest, _LONGEST_TILE)
@@ -96,6 +94,15 @@ class Kernel:
     def __call__(self, call: Any) -> list[NDArray[np.float64]]:
         """The outputs, for a call that has `.particles`, `.rng` and what the getters need."""
         return self.native(call.particles).run(call, call.rng)
+
+
+@cache
+def _keep_freed_memory() -> None:
+    """glibc keeps freed memory up to twice the largest block, below 32 MiB, that it had back.
+
+    With no such block, every call would return its arrays to the system and fault them in again.
+    """
+    np.empty(4_000_000)
 
 
 def _even_tile(count: int, longest: int) -> int:

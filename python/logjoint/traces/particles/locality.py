@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from logjoint.errors import ModelError
 from logjoint.graph import build as g
 from logjoint.graph.node import Node
 from logjoint.modeling.site import Role
@@ -130,10 +131,7 @@ def _step_finder(
     def find(call: Call) -> list[Any]:
         results = run(Call(**vars(call) | {"particles": 1}) if is_shared and not drawn else call)
         call.drawn = [results[at] for at in drawn]
-        return [
-            _as_step(np.nan_to_num(results[at] if varies else results[at][0]))
-            for at, varies in places
-        ]
+        return [_as_step(results[at] if varies else results[at][0]) for at, varies in places]
 
     return find
 
@@ -143,4 +141,10 @@ def _length_of(number: int) -> Callable[[Call], int]:
 
 
 def _as_step(value: Any) -> Any:
-    return value.astype(np.intp) if getattr(value, "ndim", 0) else int(value)
+    if getattr(value, "ndim", 0):  # The graph itself checks these.
+        return np.nan_to_num(value, posinf=-1, neginf=-1).astype(np.intp)
+    if not float(value).is_integer():
+        raise ModelError(
+            f"expected the step in a proposal's address to be a whole number, got {value}"
+        )
+    return int(value)

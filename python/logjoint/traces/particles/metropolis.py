@@ -65,14 +65,14 @@ class Metropolis:
         ):
             return None
         rows = [*(start + k for k in range(-1, width)), *steps[count:]]
-        call.start, call.rows = start, list(map(trace.histories[track.number].read, rows))
+        call.start, call.rows = start, [trace.history_from(track, t).read(t) for t in rows]
         is_anchored = locality.is_one_shared_step and start == steps[0]
         extent = Extent(edited, width, type(start) is not int, is_anchored)
         kernel, changes, margin = self.window(extent)
         results = kernel(call)
         patch = changes.patch(start, results, results[margin])
         if goes_on:
-            Sweep(call, track, patch, is_reversed=True).carry_on(start, width)
+            Sweep(call, track, start, patch, is_reversed=True).carry_on(width)
         if track is not trace.unfinished:
             add_aftermath(call, track.number, patch, is_reversed=True)
         return patch

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from logjoint import _core
+from logjoint.modeling.site_graph import SiteGraph
 from logjoint.traces.choices import Choice
 from logjoint.traces.particles.plan import Call, Plan, Results
 from logjoint.traces.particles.programs import Program, Track
@@ -54,25 +55,28 @@ class Patch:
         for track, step, number in self.places:
             if track is None:
                 old.append(trace.arrays[number])
+            elif step is None:
+                old.append(trace.history_from(trace.program.tracks[track], 0).column(number))
             else:
-                history = trace.histories[track]
-                old.append(history.column(number) if step is None else history.read(step)[number])
+                old.append(trace.histories[track].read(step)[number])
         self.values = [
             _core.choose_rows(self.weight, *pair) for pair in zip(self.values, old, strict=True)
         ]
         return self.weight > 0
 
 
-def output_state(plan: Plan, program: Program, world: World) -> Callable[[Results], State]:
-    """Output all that a trace of this world stores."""
-    arrays = [plan.output(world.node(site.value)) for site in program.top]
-    tracks = [
+def output_state(
+    plan: Plan, top: Sequence[SiteGraph], tracks: Sequence[Track], world: World
+) -> Callable[[Results], State]:
+    """Output all that a trace stores of these latents and loops."""
+    arrays = [plan.output(world.node(site.value)) for site in top]
+    loops = [
         (track.loop.length, list(map(plan.output, world.resolve(track.stacked_columns))))
-        for track in program.tracks
+        for track in tracks
     ]
     return lambda results: (
         [results[at] for at in arrays],
-        [Sheet([results[at] for at in columns], length) for length, columns in tracks],
+        [Sheet([results[at] for at in columns], length) for length, columns in loops],
     )
 
 

@@ -26,6 +26,7 @@ class History(Protocol):
     def column(self, number: int) -> Array: ...
     def read(self, step: Any) -> Sequence[Array]: ...
     def edited(self, writes: Sequence[Write]) -> "History": ...
+    def is_whole(self, step: int) -> bool: ...
 
 
 _THAWING = threading.Lock()
@@ -93,6 +94,10 @@ class Sheet:
             assert version._route is not None
             writes, holder = version._route
             holder._route, version._route = (self._buffers.apply(writes), version), None
+
+    def is_whole(self, step: int) -> bool:
+        """Whether a step has its carries. Only a filter drops them."""
+        return True
 
     def column(self, number: int) -> Array:
         """All steps, with the particles first."""

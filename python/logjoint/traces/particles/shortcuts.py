@@ -74,6 +74,8 @@ class Shortcut:
         following = 0 if start == length - 1 else self._locality.track.reach
         if not 0 <= start < length or following > MOST_FOLLOWING:
             return None
+        if start < length - 1 and not history.is_whole(start - 1):
+            return None
         call.start, run = start, self._natives.get(following) or self._native(following)
         histories = histories.copy()
         histories[-1], accepted = run(call, rng, history, start, read_steps)

@@ -3,7 +3,7 @@
 One step is compiled, so neither how far the edit reaches nor how long the loop is matters to that.
 """
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -84,51 +84,50 @@ def _step_change(
 class Sweep:
     """Adds steps to a patch. The Call has `.trace`. For `is_reversed`, see `output_outcome`."""
 
-    def __init__(self, call: Call, track: Track, patch: Patch, is_reversed: bool) -> None:
-        self.call, self.track, self.patch, self.is_reversed = call, track, patch, is_reversed
-        self._history = call.trace.histories[track.number]
-        call.length, self._is_settled = self._history.length, True
+    def __init__(
+        self, call: Call, track: Track, start: Any, patch: Patch, is_reversed: bool
+    ) -> None:
+        self.call, self.track, self.start, self.patch = call, track, start, patch
+        self._is_reversed, self._is_settled = is_reversed, True
+        self._history = call.trace.history_from(track, start - 1)
+        call.length = self._history.length
+        self._room = steps_from(start, call.length)
         # The latest step as it was, and as it is now.
         self._old: Sequence[Array] = ()
         self._new: Sequence[Array] = ()
 
-    def edit(self, start: Any, offsets: Sequence[int], asked: Asked, key: Hashable) -> None:
-        """Do what is asked at these offsets from a start. The key is the outline of that."""
-        room = steps_from(start, self._history.length)
+    def edit(self, offsets: Sequence[int], asked: Asked) -> None:
+        """Do what is asked at these offsets from the start."""
+        change = self._compiled(asked)
         taken: list[Any] = [0.0] * len(asked.constraints)
-        for k, next_addressed in zip(offsets, [*offsets[1:], room], strict=True):
+        for k, next_addressed in zip(offsets, [*offsets[1:], self._room], strict=True):
             if self._is_settled:
-                self._old = self._new = self._history.read(start + (k - 1))
-            uses = self._step(self._compiled(start, asked, key), start + k)
+                self._old = self._new = self._history.read(self.start + (k - 1))
+            uses = self._step(change, self.start + k)
             taken = [so_far + now for so_far, (now, _) in zip(taken, uses, strict=True)]
-            self._follow(start, range(k + 1, next_addressed))
+            self._follow(range(k + 1, next_addressed))
         for constraint, count, (_, given) in zip(asked.constraints, taken, uses, strict=True):
             if (unused := count < given).any():
                 raise _unused(constraint, int(unused.argmax()))
 
-    def carry_on(self, start: Any, width: int) -> None:
+    def carry_on(self, width: int) -> None:
         """Go on after a window, whose changes the patch has."""
-        self._is_settled = False
-        self._passed(start + (width - 1), self._history.read(start + (width - 1)), self.patch)
-        self._follow(start, range(width, steps_from(start, self._history.length)))
+        last, self._is_settled = self.start + (width - 1), False
+        self._passed(last, self._history.read(last), self.patch)
+        self._follow(range(width, self._room))
 
-    def _compiled(self, start: Any, asked: Asked, key: Hashable) -> Callable[[Call], _Stepped]:
-        program, varies, is_reversed = (
-            self.call.trace.program,
-            type(start) is not int,
-            self.is_reversed,
-        )
+    def _compiled(self, asked: Asked) -> Callable[[Call], _Stepped]:
+        program, varies = self.call.trace.program, type(self.start) is not int
+        key = "step change", self.track.number, varies, asked.outline(), self._is_reversed
         return program.built(
-            ("step change", self.track.number, varies, key, is_reversed),
-            _step_change,
-            *(program, self.track, varies, asked, is_reversed),
+            key, _step_change, program, self.track, varies, asked, self._is_reversed
         )
 
-    def _follow(self, start: Any, offsets: range) -> None:
+    def _follow(self, offsets: range) -> None:
         if offsets and not self._is_settled:
-            change = self._compiled(start, Asked(), None)
+            change = self._compiled(Asked())
             for k in offsets:
-                self._step(change, start + k)
+                self._step(change, self.start + k)
                 if self._is_settled:
                     break
 

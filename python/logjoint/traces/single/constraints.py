@@ -1,12 +1,15 @@
 """The values that a run is given for its latents, and which of them no site has taken."""
 
+from bisect import bisect_left
 from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
+from logjoint.errors import ModelError
 from logjoint.modeling.conditioning import Usage
 from logjoint.modeling.site import Site
+from logjoint.traces import complaints
 from logjoint.traces.choice_maps import as_choices
 from logjoint.traces.masks import along_leading
 from logjoint.traces.single.cells import ALL, NONE, cells_in
@@ -47,6 +50,7 @@ class Constraints:
                 flags = np.broadcast_to(along_leading(flag, np.ndim(value)), np.shape(value))
                 value = np.ma.array(value, mask=~flags)
             pairs.append((address, value))
+        _refuse_overlap(pairs, spelling)
         return cls(pairs, spelling)
 
     def _exact(self, site: Site) -> Any:
@@ -93,3 +97,21 @@ class Constraints:
         if self._usage is not None:
             return list(self._usage.unused().items())
         return [pair for pair in self._by_address.items() if pair[0] not in self._taken]
+
+
+def _refuse_overlap(pairs: Pairs, spelling: Spelling) -> None:
+    """A tree would let the later of two values for a cell win."""
+    depths = {(name.names, len(name.index)) for name, _ in pairs}
+    are_cells = len(depths) == len({names for names, _ in depths}) and all(
+        indices.is_single(name.index) for name, _ in pairs
+    )
+    if len(pairs) < 2 or (are_cells and len(dict(pairs)) == len(pairs)):
+        return
+
+    def overlap(count: int) -> bool:
+        sizes = (np.ma.count(value) for _, value in pairs[:count])
+        return ValueTree(pairs[:count], spelling).size < sum(sizes)
+
+    if overlap(len(pairs)):
+        name, _ = pairs[bisect_left(range(len(pairs) + 1), True, key=overlap) - 1]
+        raise ModelError(f"'{name}' {complaints.CONSTRAINED_TWICE}")
