@@ -141,7 +141,7 @@ struct Logpdf : FamilyFormula<Family, 1> {
   static Terms<T> terms(T x, auto... parameters) {
     Terms<T> result = Family::logpdf(x, parameters...);
     if constexpr (!std::same_as<T, Term> && requires { &Family::template stable_logpdf<T>; }) {
-      if (in_any_lane<decltype(value_of(x))>(~result.trusted)) {
+      if (in_any_lane(~result.trusted)) {
         const Terms<T> stable = Family::stable_logpdf(x, parameters...);
         result.sum = select(result.trusted, result.sum, stable.sum);
         result.trusted = result.trusted | stable.trusted;

@@ -14,7 +14,7 @@ inline bool is_negligible(Wide step, Wide sum) { return !(abs(step) > kWideEpsil
 
 template <LaneType T>
 bool is_negligible(T step, T sum) {
-  return !in_any_lane<T>(abs(step) > 1e-16 * abs(sum));
+  return !in_any_lane(abs(step) > 1e-16 * abs(sum));
 }
 
 template <class V>

@@ -35,10 +35,9 @@ T wanted_tail(Side side, Condition<T> is_lower, T log_computed, double closest =
 // `looped(nothing)` serves the lanes that are not near; in those it is given NaN for 0.
 template <class T, class Looped>
 FactoredTail<T> expanded_or(Condition<T> near, T inverse_a, T inverse_b, T excess, Looped looped) {
-  using V = decltype(value_of(excess));
-  if (!in_any_lane<V>(near)) return looped(0.0);
+  if (!in_any_lane(near)) return looped(0.0);
   const FactoredTail<T> expanded = nearly_normal_tail(inverse_a, inverse_b, excess);
-  if (!in_any_lane<V>(~near)) return expanded;
+  if (!in_any_lane(~near)) return expanded;
   const FactoredTail<T> rest = looped(only_where(~near, T(0.0)));
   return {select(near, expanded.log_kernel, rest.log_kernel),
           select(near, expanded.ratio, rest.ratio)};
@@ -61,8 +60,8 @@ T joined_tail(Side side, Condition<T> is_lower, T variable, Factored factored,
 }
 
 template <class T>
-[[gnu::noinline]] FactoredTail<T> gamma_tail(Condition<T> near, Condition<T> below, T a, T x,
-                                             T log_x) {
+[[gnu::noinline, gnu::flatten]] FactoredTail<T> gamma_tail(Condition<T> near, Condition<T> below,
+                                                           T a, T x, T log_x) {
   return expanded_or(near, 1.0 / a, T(0.0), a - x, [&](T nothing) -> FactoredTail<T> {
     T term = only_where(below, 1.0 / a + nothing);
     T series = term;
@@ -93,8 +92,8 @@ T log_gamma_tail(Side side, T a, T x, T log_x) {
 }
 
 template <class T>
-[[gnu::noinline]] FactoredTail<T> beta_tail(Condition<T> near, Condition<T> below, T a, T b,
-                                            const Split<T>& split) {
+[[gnu::noinline, gnu::flatten]] FactoredTail<T> beta_tail(Condition<T> near, Condition<T> below,
+                                                          T a, T b, const Split<T>& split) {
   const T excess = a * split.q - b * split.p;
   return expanded_or(near, 1.0 / a, 1.0 / b, excess, [&](T nothing) -> FactoredTail<T> {
     const T p = select(below, split.p, split.q);

@@ -23,7 +23,7 @@ template <class T>
 T log_rising(T x, T step) {
   const auto is_large = x >= kTwoTermsFrom;
   const T plain = lgamma(x + step) - lgamma(x);
-  if (!in_any_lane<decltype(value_of(x))>(is_large)) return plain;
+  if (!in_any_lane(is_large)) return plain;
   const T errors = short_stirling_error(x + step) - short_stirling_error(x);
   return select(is_large, (x - 0.5) * log1p(step / x) + step * (log(x + step) - 1.0) + errors,
                 plain);

@@ -63,7 +63,7 @@ struct BetaBinomial : Discrete {
     const auto logarithm = [&]<class U>(U a, U b) {
       U mass(1.0);
       U sum(1.0);
-      for (V k = first; in_any_lane<V>(k > 0.0); k = k - 1.0) {
+      for (V k = first; in_any_lane(k > 0.0); k = k - 1.0) {
         const U ratio = U(k) * (U(trials - k) + b) / (U(trials - k + 1.0) * (U(k - 1.0) + a));
         mass = select(k > 0.0, mass * ratio, U(0.0));
         sum = sum + mass;

@@ -48,10 +48,10 @@ struct SkewNormal : Continuous {
   // What log_wedge is the log of, on lanes. Near the centre it is ndtr(-h) - 2 T(h, skew), with
   // Owen's T reflected so that its integral ends at 1 or before.
   template <LaneType V>
-  [[gnu::noinline]] static V wedge(V h, V skew) {
+  [[gnu::noinline, gnu::flatten]] static V wedge(V h, V skew) {
     const auto far = h * skew > 2.5;
     V result = 0.0;
-    if (in_any_lane<V>(far)) {
+    if (in_any_lane(far)) {
       const V stretch = 2.0 / square(h);
       const V area = integrate_decay<V>([&](V s) {
         const V squared = square(skew) + stretch * s;
@@ -59,7 +59,7 @@ struct SkewNormal : Continuous {
       });
       result = area * stretch * V(0.5 / kPi) * exp(-0.5 * square(h) * (1.0 + square(skew)));
     }
-    if (!in_any_lane<V>(~far)) return result;
+    if (!in_any_lane(~far)) return result;
     const auto steep = skew > 1.0;
     const V exponent = -0.5 * square(select(steep, skew * h, h));
     const auto integrand = [&](V t) {

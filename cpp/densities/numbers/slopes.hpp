@@ -45,10 +45,13 @@ struct Slopes {
 template <LaneType V, std::size_t N>
 using Gradient = Dual<V, Slopes<V, N>>;
 
-// Whether a comparison of lanes V holds in any of them.
-template <LaneType V, class Mask>
-bool in_any_lane(Mask condition) {
-  return total(select(condition, V(1.0), V(0.0))) != 0;
+// Whether a comparison of lanes holds in any of them.
+template <class Mask>
+[[gnu::always_inline]] inline bool in_any_lane(Mask condition) {
+  auto any = condition[0];
+#pragma GCC unroll 8
+  for (std::size_t lane = 1; lane < sizeof condition / sizeof any; ++lane) any |= condition[lane];
+  return any != 0;
 }
 
 template <LaneType V>

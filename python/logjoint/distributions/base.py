@@ -50,11 +50,14 @@ def as_shape(shape: Any) -> Shape:
 
 def one_of(owner: str, **alternatives: Any) -> tuple[str, Any]:
     """The name and value of the one keyword argument that was given."""
-    given = [item for item in alternatives.items() if item[1] is not None]
-    if len(given) != 1:
-        got = " and ".join(name for name, _ in given) or "neither"
+    found, count = ("", None), 0
+    for item in alternatives.items():
+        if item[1] is not None:
+            found, count = item, count + 1
+    if count != 1:
+        got = " and ".join(k for k, value in alternatives.items() if value is not None) or "neither"
         raise ModelError(f"{owner}: expected exactly one of {' or '.join(alternatives)}, got {got}")
-    return given[0]
+    return found
 
 
 class Distribution:

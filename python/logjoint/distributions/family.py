@@ -238,10 +238,9 @@ class CountFamily(Family):
     def logpdf(self, x: Any) -> Any:
         if not isinstance(x, _NUMBER):
             x = as_operand(x)
-        large = _has_large_counts(self._largest_count(x))
-        if not large and not self._traced and isinstance(x, _NUMBER):
-            return super().logpdf(x)
-        return self._evaluate(".large_logpdf" if large else ".logpdf", x)
+        if _has_large_counts(self._largest_count(x)):
+            return self._evaluate(".large_logpdf", x)
+        return super().logpdf(x)
 
     def _largest_count(self, x: Any) -> Any:
         return x

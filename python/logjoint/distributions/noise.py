@@ -67,7 +67,7 @@ class TracedNoise(Noise):
 
 def clipped(draws: Any, lowest: float, highest: float) -> Any:
     if isinstance(draws, float):
-        return min(max(draws, lowest), highest)
+        return lowest if draws < lowest else highest if draws > highest else draws
     return np.minimum(np.maximum(draws, lowest), highest)
 
 
