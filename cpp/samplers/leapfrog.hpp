@@ -20,8 +20,9 @@ inline constexpr unsigned kPartsFactor = 4, kMostParts = 1024;
 
 struct Arrival {
   double log_density, energy;
-  bool is_cut = false, is_reversible = true;
 };
+
+enum class Passage { whole, cut, one_way };
 
 template <bool kDiagonal>
 class Leapfrog {
@@ -31,6 +32,8 @@ class Leapfrog {
   Leapfrog(Trajectory& trajectory, Watch& watch) : t_(trajectory), watch_(watch) {}
 
   double evaluations() const { return evaluations_; }
+  // How the last step went.
+  Passage passage() const { return passage_; }
 
   // Prepares `end` for a step from a point with this momentum and gradient.
   void set_out(const double* momentum, const double* gradient, const End& end, double step) const {
@@ -42,11 +45,12 @@ class Leapfrog {
 
   // Leaves the gradient at `to` in the trajectory's, and `end` prepared for the next step.
   Arrival advance(PhasePoint from, double energy, PhasePoint to, End& end, double step) {
+    passage_ = Passage::whole;
     const Arrival whole = single(from, to, end, step);
     const double change = std::abs(whole.energy - energy);
     if (change <= kWholeTolerance || !t_.cuts_steps) [[likely]]
       return whole;
-    return in_parts({from, energy, step}, change, to, end);
+    return in_parts({from, energy, step}, std::isnan(change) ? kInfinity : change, to, end);
   }
 
  private:
@@ -66,11 +70,12 @@ class Leapfrog {
     evaluate(start.point.position, t_.start_gradient);
     Attempt forth = cut(start, change, kMostParts, to, end);
     if (!forth.is_accurate) forth = attempt(start, 1, to, end);
-    Arrival arrival = forth.arrival;
+    const Arrival arrival = forth.arrival;
     if (arrival.energy == kInfinity) return arrival;
     std::swap(t_.gradient, t_.start_gradient);
-    arrival.is_cut = forth.parts > 1;
-    arrival.is_reversible = would_take({to, arrival.energy, -start.step}, forth.parts, end);
+    if (forth.parts > 1) passage_ = Passage::cut;
+    if (!would_take({to, arrival.energy, -start.step}, forth.parts, end))
+      passage_ = Passage::one_way;
     std::swap(t_.gradient, t_.start_gradient);
     set_out(to.momentum, t_.gradient, end, start.step);
     return arrival;
@@ -110,6 +115,7 @@ class Leapfrog {
     for (unsigned part = 0; part < parts && tried.is_accurate; ++part) {
       const double before = tried.arrival.energy;
       tried.arrival = single(part == 0 ? start.point : to, to, end, step);
+      if (!std::isfinite(tried.arrival.energy)) tried.arrival.energy = kInfinity;
       tried.last_change = std::abs(tried.arrival.energy - before);
       lowest = std::min(lowest, tried.arrival.energy);
       highest = std::max(highest, tried.arrival.energy);
@@ -121,8 +127,7 @@ class Leapfrog {
   [[gnu::always_inline]] Arrival single(PhasePoint from, PhasePoint to, End& end, double step) {
     drift(from, to, end, step);
     const double log_density = evaluate(to.position, t_.gradient);
-    const double energy = kick(to, end, step) - log_density;
-    return {log_density, std::isfinite(energy) ? energy : kInfinity};
+    return {log_density, kick(to, end, step) - log_density};
   }
 
   double evaluate(const double* position, double* gradient) {
@@ -166,6 +171,7 @@ class Leapfrog {
   Trajectory& t_;
   Watch& watch_;
   double evaluations_ = 0;
+  Passage passage_ = Passage::whole;
 };
 
 }  // namespace logjoint::samplers

@@ -88,6 +88,7 @@ class Tree {
     }
     if (result_.moved) std::swap(t_.current, t_.chosen);
     result_.energy = first_energy_ + result_.energy_error;
+    result_.worst_energy_error = highest_error_ >= -lowest_error_ ? highest_error_ : lowest_error_;
     result_.steps = leapfrog_.evaluations();
     result_.acceptance /= result_.points;
     result_.symmetric_acceptance /= result_.points;
@@ -109,7 +110,7 @@ class Tree {
       const PhasePoint to = slot(leaf);
       const Arrival arrival = leapfrog_.advance(from, energy, to, end, step);
       energy = arrival.energy;
-      if (!weigh(arrival)) return false;
+      if (!weigh(energy - first_energy_)) return false;
       // Each leaf replaces the candidate with probability weight / total so far. One uniform
       // draw gives the total at which that next happens.
       if (new_weight_ > next_choice) {
@@ -142,21 +143,23 @@ class Tree {
     return false;
   }
 
-  bool weigh(const Arrival& arrival) {
+  bool weigh(double error) {
     result_.points += 1;
-    double error = arrival.energy - first_energy_;
     if (!std::isfinite(error)) error = kInfinity;
-    if (std::abs(error) > std::abs(result_.worst_energy_error)) result_.worst_energy_error = error;
+    lowest_error_ = std::min(lowest_error_, error);
+    highest_error_ = std::max(highest_error_, error);
     if (error > kDivergence) {
       result_.diverged = true;
       return false;
     }
-    result_.has_cut = result_.has_cut || arrival.is_cut;
-    if (!arrival.is_reversible) return false;
+    if (leapfrog_.passage() != Passage::whole) [[unlikely]] {
+      result_.has_cut = true;
+      if (leapfrog_.passage() == Passage::one_way) return false;
+    }
     const double weight = std::exp(std::min(-error, kLargestLogWeight));
     new_weight_ += weight;
     // A step that had to be cut counts as rejected, or the step size would grow without end.
-    const double acceptance = arrival.is_cut ? 0 : std::min(weight, 1.0);
+    const double acceptance = leapfrog_.passage() == Passage::cut ? 0 : std::min(weight, 1.0);
     result_.acceptance += acceptance;
     result_.symmetric_acceptance += 2 * acceptance / (1 + weight);
     return true;
@@ -168,6 +171,7 @@ class Tree {
   Transition result_{};
   bool has_turned_ = false;
   double first_energy_ = 0, new_weight_ = 0, candidate_error_ = 0;
+  double lowest_error_ = 0, highest_error_ = 0;
 };
 
 Transition transition(Trajectory& trajectory, double step_size, int max_depth, const Random& random,

@@ -1,8 +1,8 @@
 """Finds the group effects whose common level the data cannot tell from an intercept.
 
 Where adding to every effect and taking as much from some other latents changes no observation, the
-likelihood's slopes by the effects add up to a fixed combination of its slopes by those latents. That
-holds at every point, however the model is spelt, so a few points reveal it.
+likelihood's slopes by the effects add up to a fixed combination of its slopes by those latents.
+That holds at every point, however the model is spelt, so a few points reveal it.
 """
 
 from collections.abc import Callable, Iterator
