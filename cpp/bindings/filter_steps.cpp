@@ -98,6 +98,8 @@ class WindowMove {
     return py::make_tuple(std::move(next), positive_flags(margins));
   }
 
+  int traverse(visitproc visit, void* arg) const { return visit(owner_.ptr(), arg); }
+
  private:
   py::object owner_;
   const ParticleKernel* kernel_;
@@ -111,7 +113,7 @@ const Binding kFilterStepsBinding([](py::module_& module) {
       .def(py::init<py::object, std::vector<std::size_t>, std::size_t, std::size_t, py::tuple,
                     std::int64_t>())
       .def("run", &FilterStep::run);
-  py::class_<WindowMove>(module, "WindowMove", py::module_local())
+  py::class_<WindowMove>(module, "WindowMove", py::module_local(), collected<WindowMove>())
       .def(py::init<py::object, std::int32_t, std::vector<WindowMove::Change>, std::size_t>())
       .def("run", &WindowMove::run);
 });

@@ -74,7 +74,8 @@ ParticleKernel make_particle_kernel(py::object function, std::int64_t tile, std:
 }
 
 const Binding kParticleKernelBinding([](py::module_& module) {
-  py::class_<ParticleKernel>(module, "ParticleKernel", py::module_local())
+  py::class_<ParticleKernel>(module, "ParticleKernel", py::module_local(),
+                             collected<ParticleKernel>())
       .def(py::init(&make_particle_kernel))
       .def("run", [](const ParticleKernel& self, py::handle call, py::handle rng) {
         NoiseState noise = self.has_noise() ? self.noise_from(rng) : NoiseState{};
@@ -95,6 +96,13 @@ ParticleKernel::ParticleKernel(py::object function, std::int64_t tile, std::int6
     throw py::value_error("expected a tile of particles or more, and an outline of the function");
   }
   for (auto& shape : outline_.shapes) shape.insert(shape.begin(), particles);
+}
+
+int ParticleKernel::traverse(visitproc visit, void* arg) const {
+  for (const ParticleSource& source : outline_.inputs) Py_VISIT(source.get.ptr());
+  for (const auto& passed : outline_.passed) Py_VISIT(passed.second.get.ptr());
+  Py_VISIT(outline_.report.ptr());
+  return 0;
 }
 
 NoiseState ParticleKernel::noise_from(py::handle rng) const {

@@ -41,6 +41,8 @@ class ParticleKernel {
   py::list run(py::handle call, py::handle rng, NoiseState& noise,
                std::span<const py::tuple> rows = {}) const;
 
+  int traverse(visitproc visit, void* arg) const;
+
  private:
   py::object owner_;
   KernelOutline outline_;
@@ -48,5 +50,18 @@ class ParticleKernel {
   std::int64_t particles_;
   py::object random_ = py::reinterpret_steal<py::object>(PyUnicode_InternFromString("random"));
 };
+
+// Lets Python's collector see cycles through the objects that `Class::traverse` visits.
+template <class Class>
+py::custom_type_setup collected() {
+  return py::custom_type_setup([](PyHeapTypeObject* heap_type) {
+    heap_type->ht_type.tp_flags |= Py_TPFLAGS_HAVE_GC;
+    heap_type->ht_type.tp_traverse = [](PyObject* self, visitproc visit, void* arg) {
+      Py_VISIT(Py_TYPE(self));
+      if (!py::detail::is_holder_constructed(self)) return 0;
+      return py::cast<const Class&>(py::handle(self)).traverse(visit, arg);
+    };
+  });
+}
 
 }  // namespace logjoint

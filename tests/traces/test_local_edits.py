@@ -1,7 +1,9 @@
 """Edits to a few steps of a long scan: what they weigh, evaluate and compile."""
 
+import gc
 import tracemalloc
 import types
+import weakref
 
 import numpy as np
 import pytest
@@ -270,3 +272,20 @@ def test_a_filter_of_no_steps_weighs_the_rest():
     result = lj.smc(last_carry_read(0), "chain", 3, 1)
     assert result.log_evidence == pytest.approx(stats.norm.logpdf(0.5))
     assert result.trace["chain", "x"].shape == (3, 0)
+
+
+def test_a_large_model_is_freed_with_all_that_was_compiled_for_it():
+    @lj.model
+    def wide(table):
+        return levels(table[:4, 0], lambda level: level)[1]
+
+    @lj.model
+    def before(trace, s):
+        lj.sample(("chain", s, "x"), lj.Normal(trace["chain", s - 1, "x"], 1))
+
+    def move(rng, trace, t):
+        return lj.mh(rng, trace, before, t)[0] if t else trace
+
+    program = weakref.ref(lj.smc(wide(np.zeros((500, 500))), "chain", 4, 1, move).trace.program)
+    gc.collect()
+    assert program() is None

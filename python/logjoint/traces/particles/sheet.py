@@ -30,6 +30,7 @@ class History(Protocol):
 
 
 _THAWING = threading.Lock()
+_BAND = 512
 
 
 def clipped(step: Any, length: int) -> Any:
@@ -43,8 +44,16 @@ def as_lineage(history: History, width: int) -> Any:
     """The same history in the form that a filter resamples."""
     if type(history) is not Sheet:
         return history
-    columns = [history.column(number).swapaxes(0, 1).copy() for number in range(width)]
+    columns = [_transposed(history.column(number)) for number in range(width)]
     return _core.Lineage([tuple(column[t] for column in columns) for t in range(history.length)])
+
+
+def _transposed(array: Array) -> Array:
+    """A copy with the first two axes swapped, made in bands that stay in the cache."""
+    result = np.empty((array.shape[1], len(array), *array.shape[2:]))
+    for start in range(0, len(array), _BAND):
+        result[:, start : start + _BAND] = array[start : start + _BAND].swapaxes(0, 1)
+    return result
 
 
 class _Buffers:
@@ -105,7 +114,7 @@ class Sheet:
             return frozen[number]
         with self._buffers.lock:
             self._occupy()
-            return self._buffers.columns[number].swapaxes(0, 1).copy()
+            return _transposed(self._buffers.columns[number])
 
     def read(self, step: Any) -> list[Array]:
         """Every column at one step."""
@@ -120,7 +129,7 @@ class Sheet:
         """A history with these writes made."""
         with _THAWING:
             if self._frozen is not None:
-                self._buffers = _Buffers([column.swapaxes(0, 1).copy() for column in self._frozen])
+                self._buffers = _Buffers(list(map(_transposed, self._frozen)))
                 self._frozen = None
         new = Sheet((), self.length)
         new._frozen, new._width = None, self._width
