@@ -50,6 +50,24 @@ def centred_hierarchy(rng: np.random.Generator) -> Simulated:
     return model(trials, y), truth
 
 
+def crossed_levels(rng: np.random.Generator) -> Simulated:
+    rows, columns = np.arange(12) % 3, np.arange(12) % 4
+
+    @lj.model
+    def model(y):
+        intercept = lj.sample("intercept", lj.Normal(0, 2))
+        scales = lj.sample("scales", lj.LogNormal(-1, 1), shape=2)
+        row = lj.sample("row", lj.Normal(0, scales[0]), shape=3)
+        column = scales[1] * lj.sample("z", lj.Normal(0, 1), shape=4)
+        lj.sample("y", lj.Binomial(100, logits=intercept + row[rows] + column[columns]), obs=y)
+
+    intercept, scales, z = rng.normal(0, 2), rng.lognormal(-1, 1, 2), rng.normal(size=4)
+    row = rng.normal(0, scales[0], 3)
+    y = rng.binomial(100, 1 / (1 + np.exp(-intercept - row[rows] - scales[1] * z[columns])))
+    truth = {"intercept": intercept, "scales[0]": scales[0], "scales[1]": scales[1], "z[0]": z[0]}
+    return model(y), truth
+
+
 def latent_series(rng: np.random.Generator) -> Simulated:
     @lj.model
     def model(y):
@@ -96,6 +114,16 @@ def summed_labels(rng: np.random.Generator) -> Simulated:
     return model(rng.normal(gap * label)), truth
 
 
+MODELS = (
+    regression,
+    centred_hierarchy,
+    crossed_levels,
+    latent_series,
+    latent_counts,
+    summed_labels,
+)
+
+
 def ranks_of(simulate: Callable[..., Simulated], repeats: int) -> dict[str, list[int]]:
     rng, ranks = np.random.default_rng(0), dict[str, list[int]]()
     for _ in range(repeats):
@@ -111,7 +139,7 @@ def main() -> int:
     repeats = int(sys.argv[1]) if sys.argv[1:] else 300
     warnings.simplefilter("ignore", lj.SamplingWarning)
     rows = []
-    for simulate in (regression, centred_hierarchy, latent_series, latent_counts, summed_labels):
+    for simulate in MODELS:
         for name, ranks in ranks_of(simulate, repeats).items():
             counts = np.bincount(np.array(ranks) * BINS // (DRAWS + 1), minlength=BINS)
             covered = counts[1:-1].sum() / repeats

@@ -250,17 +250,35 @@ def test_another_runs_checkpoint_is_refused_and_left_whole(changes, named, tmp_p
     assert options["checkpoint"].read_bytes() == before
 
 
-def test_a_checkpoint_outlives_a_change_in_how_its_model_is_spelt(tmp_path):
-    @lj.model
-    def spelt(likelihood):
-        lj.factor("y", likelihood(lj.sample("mu", lj.Normal(0, 1))))
+@lj.model
+def spelt(likelihood):
+    lj.factor("y", likelihood(lj.sample("mu", lj.Normal(0, 1))))
 
+
+def test_a_checkpoint_outlives_a_release_that_spells_its_model_anew(tmp_path, monkeypatch):
     options, seen = {"checkpoint": tmp_path / "run"} | SHORT, []
     halt = halt_at(160, KeyboardInterrupt)
     quiet(spelt(lambda mu: -0.5 * (mu - 1) ** 2), callback=halt, **options)
+    monkeypatch.setattr("logjoint.inference.checkpoint._release", lambda: "the next")
+    with pytest.raises(ValueError, match="another model"):
+        quiet(spelt(lambda mu: -0.5 * (mu - 1.000001) ** 2), **options)
     same = spelt(lambda mu: mu - 0.5 * mu * mu - 0.5)
     resumed = quiet(same, callback=lambda *a: seen.append(a), **options)
     assert not resumed.incomplete and 0 < len(seen) < 240
+
+
+def test_another_releases_checkpoint_without_draws_starts_again(tmp_path, monkeypatch):
+    options, model = {"checkpoint": tmp_path / "run"} | SHORT, spelt(lambda mu: mu)
+    with pytest.raises(lj.ModelError, match="no chain can start"):
+        quiet(spelt(lambda mu: np.log(-np.exp(mu))), **options)
+    monkeypatch.setattr("logjoint.inference.checkpoint._release", lambda: "the next")
+    assert_same(quiet(model, **options), quiet(model, **SHORT))
+
+
+def test_a_wall_that_has_moved_away_from_the_draws_makes_another_model(tmp_path):
+    quiet(spelt(lambda mu: np.where(mu < 0, 0, -np.inf)), checkpoint=tmp_path / "run", **SHORT)
+    with pytest.raises(ValueError, match="another model"):
+        quiet(spelt(lambda mu: np.where(mu < 3, 0, -np.inf)), checkpoint=tmp_path / "run", **SHORT)
 
 
 def test_other_files_are_not_taken_for_checkpoints(tmp_path):

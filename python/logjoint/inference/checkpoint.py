@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable
+from functools import cache
 from time import perf_counter
 from typing import Any
 
@@ -36,8 +37,9 @@ class Checkpoint:
     ) -> tuple[list[int], list[Segment]]:
         """The run's seed and each chain's segment so far. A new file is written at once.
 
-        Another version of logjoint may spell the same model as another graph. It counts as the
-        same if it `reproduces` what the segments recorded.
+        Another release of logjoint may spell the same model as another graph. In its file, the
+        model counts as the same if it `reproduces` what the segments recorded. If they have no
+        draws to tell by, the chains start again.
         """
         self._entropy = entropy
         # An empty file is what `mkstemp` and `touch` leave.
@@ -53,11 +55,14 @@ class Checkpoint:
             differing = [k for k, v in self._identity.items() if header["identity"].get(k) != v]
             self._entropy = [int(word) for word in header["entropy"]]
             differing += ["rng"] if seeded and self._entropy != entropy else []
-            entries = [] if set(differing) - {_MODEL} else header["chains"]
+            may_be_respelt = differing == [_MODEL] and header.get("release") != _release()
+            entries = header["chains"] if may_be_respelt or not differing else []
             segments = [self._segment(entry, arrays) for entry in entries]
         except (KeyError, TypeError, AttributeError, ValueError) as error:
             raise unreadable(self.path, f"{type(error).__name__}: {error}") from error
-        if differing and not reproduces(segments):
+        if may_be_respelt and not any(len(segment.draws) for segment in segments):
+            segments = []
+        elif differing and not (may_be_respelt and reproduces(segments)):
             raise ValueError(
                 f"{self.path} is the checkpoint of a run with another {' and '.join(differing)}. "
                 "Restore those to resume it, or choose another path."
@@ -92,7 +97,8 @@ class Checkpoint:
                 arrays[f"{chain}/objects"] = pickled((whole.stats, whole.transitions))
             chains.append({"chain": chain, "iteration": state.iteration, "rng": state.rng})
         header = {"format": _FORMAT, "version": _VERSION, "identity": self._identity}
-        write_archive(self.path, header | {"entropy": self._entropy, "chains": chains}, arrays)
+        header |= {"release": _release(), "entropy": self._entropy, "chains": chains}
+        write_archive(self.path, header, arrays)
         self._unwritten = False
         end = perf_counter()
         self._due = end + max(_LEAST_SECONDS_BETWEEN, (end - start) / _SHARE_OF_TIME)
@@ -122,6 +128,13 @@ class Checkpoint:
             raise ValueError(f"chain {chain} does not fit the run")
         state = State(iteration, entry["rng"], arrays[f"{chain}/state"])
         return Segment(chain, iteration, draws, stats, transitions, state=state)
+
+
+@cache
+def _release() -> str:
+    from importlib import metadata
+
+    return next((each.version for each in metadata.distributions(name="logjoint")), "unreleased")
 
 
 def joined(segments: list[Segment]) -> Segment:
