@@ -190,14 +190,25 @@ MODELS = [
 ]
 
 
-def measure(function, *data) -> list[object]:
+BUGS_STATES = """model {
+  tau ~ dexp(1); rate ~ dunif(0, 1); state[1] ~ dnorm(0, 1)
+  for (t in 2:T) { state[t] ~ dnorm(rate * state[t - 1], tau) }
+  for (t in 1:T) { y[t] ~ dnorm(state[t], 1) }
+}"""
+
+
+def states_in_bugs(x, y, group):
+    return lj.bugs.compile(BUGS_STATES, {"T": len(y), "y": y})
+
+
+def measure(bind, *data) -> list[object]:
     start = perf_counter()
-    density = lj.LogDensityFunction(lj.model(function)(*data))
+    density = lj.LogDensityFunction(bind(*data))
     x = np.zeros(density.dimension)
     density.value_and_grad(x)
     seconds = perf_counter() - start
     return [
-        function.__name__.replace("_", " "),
+        bind.__name__.replace("_", " "),
         *map(duration, (seconds, gradient_seconds(density, x))),
     ]
 
@@ -205,8 +216,8 @@ def measure(function, *data) -> list[object]:
 def main() -> None:
     rng = np.random.default_rng(0)
     data = rng.normal(size=SITES), rng.normal(size=SITES), rng.integers(100, size=SITES)
-    measure(one_mean, *(column[:100] for column in data))  # The first use imports the compiler.
-    rows = [measure(function, *data) for function in MODELS]
+    measure(states_in_bugs, *(column[:100] for column in data))  # The first use imports the parser.
+    rows = [measure(bind, *data) for bind in (*map(lj.model, MODELS), states_in_bugs)]
     print_table(f"Python loops of {SITES:,} sites", ["model", "set-up", "gradient"], rows)
 
 

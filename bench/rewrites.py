@@ -7,11 +7,12 @@ import numpy as np
 
 import logjoint as lj
 
+from . import loop_spellings, spellings
 from .native import gradient_seconds
-from .spellings import GROUPS
 from .timing import duration, print_table
 
 GOAL = 1.5
+GROUPS = spellings.GROUPS | loop_spellings.GROUPS
 
 
 def measure(group: str) -> list[list[object]]:

@@ -267,5 +267,5 @@ def test_scans_nested_past_the_limit_are_refused():
     def model():
         lj.factor("f", nested(200, lj.sample("x", lj.Normal(0, 1))))
 
-    with pytest.raises(lj.ModelError, match="nested more than 24"):
+    with pytest.raises(lj.ModelError, match="nested more than 32"):
         lj.LogDensityFunction(model())

@@ -41,7 +41,7 @@ def as_generator(rng: Any) -> Any:
 def shape_of(value: Any) -> Shape:
     if type(value) is float:
         return ()
-    return value.shape if type(value) is np.ndarray else np.shape(value)
+    return value.shape if type(value) in (np.ndarray, Traced) else np.shape(value)
 
 
 def as_shape(shape: Any) -> Shape:
@@ -193,7 +193,7 @@ class Distribution:
         for name, value in self.parameters.items():
             if isinstance(value, Distribution):
                 value.check_parameters()
-            elif not isinstance(value, Traced) and np.any(value != value):
+            elif not isinstance(value, Traced) and np.count_nonzero(value != value):
                 raise ModelError(f"{type(self).__name__}: {name} holds NaN")
 
     def map_parameters(self, change: Callable[[Any, int], Any]) -> Self:

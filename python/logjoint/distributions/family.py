@@ -236,7 +236,7 @@ class CountFamily(Family):
     is_discrete = True
 
     def logpdf(self, x: Any) -> Any:
-        if not isinstance(x, _NUMBER):
+        if not (self._traced and type(x) is Traced) and not isinstance(x, _NUMBER):
             x = as_operand(x)
         if _has_large_counts(self._largest_count(x)):
             return self._evaluate(".large_logpdf", x)
@@ -249,7 +249,7 @@ class CountFamily(Family):
 def _has_large_counts(counts: Any) -> bool:
     if type(counts) is Traced:
         return counts.node.is_constant and _has_large_counts(counts.node.value)
-    largest = counts.max(initial=0) if isinstance(counts, np.ndarray) else counts
+    largest = counts.max(initial=0) if getattr(counts, "ndim", 0) else counts
     return bool(largest >= _core.LARGE)
 
 

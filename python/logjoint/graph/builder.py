@@ -50,7 +50,7 @@ class Builder:
         if array.size > 1 and _is_uniform(array):
             first = np.float64(array.flat[0])
             key: Any = ("uniform", array.shape, first.tobytes())
-            array = np.broadcast_to(first, array.shape)
+            array = array if key in self._made else np.broadcast_to(first, array.shape)
         elif array.size <= _COMPARED_BY_VALUE:
             array = np.asarray(array, dtype=np.float64)
             key = (array.shape, array.tobytes())
@@ -91,7 +91,9 @@ def rules_paused() -> Iterator[None]:
 
 
 def _is_uniform(array: Array) -> bool:
+    if not any(array.strides):
+        return bool(array.flat[0] == array.flat[0])
     first = array.flat[0]
     if first != array.flat[-1] or first != array.flat[array.size // 2]:
         return False
-    return not any(array.strides) or bool((array == first).all())
+    return bool((array == first).all())

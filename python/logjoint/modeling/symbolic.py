@@ -32,7 +32,7 @@ from logjoint.modeling.site_graph import Loop, SiteGraph, leading, total
 from logjoint.modeling.variables import Variable, assemble_variables
 from logjoint.values import VarName, indices
 
-_MOST_NESTED_SCANS = 24
+_MOST_NESTED_SCANS = 32
 _ZERO = g.constant(0.0)
 _FLOAT, _INT = np.dtype(np.float64), np.dtype(np.int64)
 

@@ -9,7 +9,7 @@ import numpy as np
 from logjoint.distributions.base import Distribution, shape_of
 from logjoint.distributions.composed import can_be_sliced, draw_from, with_shape
 from logjoint.distributions.noise import Noise
-from logjoint.distributions.supports import Bounded, Integers, Interval, Support, WithAtoms
+from logjoint.distributions.supports import Bounded, Integers, Interval, Real, Support, WithAtoms
 from logjoint.errors import ModelError
 
 # Up to this many components are computed one by one, in a single loop over the values.
@@ -59,6 +59,8 @@ class Components(Distribution):
     @cached_property
     def support(self) -> Support:
         supports = [member.support for member in self._members]
+        if all(type(support) is Real for support in supports):
+            return supports[0]
         bounds = [getattr(supports[0], side, None) for side in ("lower", "upper", "total")]
         if not self._is_list and any(bound is not None and shape_of(bound) for bound in bounds):
             supports = [member.support for member in self._separate or self._sliced()]
@@ -131,8 +133,11 @@ def hull(supports: Sequence[Support]) -> Support:
 
     def widest(side: str, choose: Any) -> Any:
         bounds = [getattr(support, side) for support in supports]
-        if any(bound is None for bound in bounds):
+        kinds = set(map(type, bounds))
+        if type(None) in kinds:
             return None
+        if kinds == {float}:
+            return min(bounds) if side == "lower" else max(bounds)
         return reduce(lambda a, b: a if a is b else choose(a, b), bounds)
 
     has_atoms = any(isinstance(support, WithAtoms) for support in supports)

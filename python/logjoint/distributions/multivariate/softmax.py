@@ -30,8 +30,12 @@ def _only_moves(node: Node) -> bool:
 def _as_ratio(node: Node, moves: int) -> tuple[Node, Node] | None:
     if node.op == "div":
         return g.broadcast_to(node.args[0], node.shape), g.broadcast_to(node.args[1], node.shape)
-    if node.op == "exp" and node.args[0].op == "sub":
-        logits, shift = node.args[0].args
+    if node.op == "exp":
+        (exponent,) = node.args
+        exponent = exponent.args[0] if exponent.op == "optimistic" else exponent
+        if exponent.op != "sub":
+            return None
+        logits, shift = exponent.args
         total = shift.args[0] if shift.op == "view" else shift
         if total.op != "logsumexp" or total.args[0] is not logits:
             return None

@@ -36,6 +36,8 @@ def decide_parts(parts: list[Part], place: tuple[int, int], size: int) -> None:
     if not is_orderly:
         for _, output in parts:
             output.kind = "add"
+    elif np.count_nonzero(last_writer) == size:
+        gaps = []
     elif len(edges := np.flatnonzero(np.diff(last_writer == 0, prepend=False, append=False))) <= 8:
         gaps = edges.reshape(-1, 2).tolist()
     parts[0].loop.to_clear += [(place[0], place[1] + start, end - start) for start, end in gaps]

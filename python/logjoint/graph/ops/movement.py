@@ -21,10 +21,11 @@ from logjoint.graph.strides import (
 )
 
 _MOST_PARTS_REMEMBERED = 64
+_ZERO_BYTES = bytes(8)
 
 
 def zeros(shape: Shape) -> Node:
-    return constant(np.broadcast_to(0.0, shape))
+    return constant(np.ndarray(shape, float, _ZERO_BYTES, 0, (0,) * len(shape)))
 
 
 def placement_in_source(x: Node) -> Placement:

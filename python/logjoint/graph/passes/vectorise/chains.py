@@ -33,7 +33,7 @@ def find_chains(table: Table) -> list[Chain]:
     roles, edges = _roles(table)
     cycles = _cycles(edges)
     # By node, the cycle that its role is on, until a chain claims the node.
-    free = {x: cycles[role] for x, role in enumerate(roles[-1]) if role in cycles}
+    free = {x: cycles[role] for x, role in enumerate(roles[-1].tolist()) if role in cycles}
     free = {x: cycle for x, cycle in free.items() if can_pack(table.nodes[x])}
     chains = []
     for last in sorted(free, key=lambda x: (table.depth[x], x), reverse=True):
@@ -50,7 +50,7 @@ def find_chains(table: Table) -> list[Chain]:
     return chains
 
 
-def _roles(table: Table) -> tuple[list[list[int]], list[tuple[int, int]]]:
+def _roles(table: Table) -> tuple[list[Array], list[tuple[int, int]]]:
     """Each node's role at each level of detail, and which of the finest roles use which."""
     labels: dict[Hashable, int] = {}
     own = [
@@ -72,7 +72,7 @@ def _roles(table: Table) -> tuple[list[list[int]], list[tuple[int, int]]]:
     finest = np.unique(levels[-1], return_inverse=True)[1]
     pairs = unique(finest[users] * count + finest[args])
     edges = [divmod(pair, count) for pair in pairs.tolist()]
-    return [level.tolist() for level in (*levels[:-1], finest)], edges
+    return [*levels[:-1], finest], edges
 
 
 def _cycles(edges: list[tuple[int, int]]) -> dict[int, int]:
@@ -175,27 +175,28 @@ def _lifetimes(
     return births, deaths
 
 
-def _step_ends(table: Table, path: list[int], live: list[int], roles: list[list[int]]) -> list[int]:
+def _step_ends(table: Table, path: list[int], live: list[int], roles: list[Array]) -> list[int]:
     """The nodes of one role on the path, chosen for short steps that are alike and carry little."""
-    ops = [roles[0][x] for x in path]
+    levels = [np.take(level, path) for level in roles]
+    ops, width = levels[0].tobytes(), levels[0].itemsize
+    carries, is_read = np.array(live), np.array([table.uses[x] > 1 for x in path])
     candidates: list[list[int]] = []
-    for level in roles:
-        places = defaultdict(list)
-        for place, number in enumerate(path):
-            places[level[number]].append(place)
-        often = sorted((x for x in places.values() if len(x) >= FEWEST_STEPS), key=len)
-        for each in often[:6] + often[-6:]:
+    for level in levels:
+        found, firsts, counts = np.unique(level, return_index=True, return_counts=True)
+        often = [found[k] for k in np.lexsort((firsts, counts)) if counts[k] >= FEWEST_STEPS]
+        for role in often[:6] + often[6:][-6:]:
+            each = np.flatnonzero(level == role).tolist()
             # A finer role often differs from a coarser one only in missing the first few steps.
             if not any(known[-len(each) :] == each for known in candidates):
                 candidates.append(each)
 
     def cost(places: list[int]) -> tuple[float, int]:
-        kinds = Counter(tuple(ops[a:b]) for a, b in pairwise(places))
-        code = sum(len(kind) for kind, count in kinds.items() if count > 1)
-        alone = len(path) - sum(len(kind) * count for kind, count in kinds.items() if count > 1)
-        carried = sum(live[place] for place in places) / len(places)
+        kinds = Counter([ops[a * width : b * width] for a, b in pairwise(places)])
+        repeated = [(len(kind) // width, count) for kind, count in kinds.items() if count > 1]
+        code = sum(length for length, _ in repeated)
+        alone = len(path) - sum(length * count for length, count in repeated)
         # Where the steps' results are what the rest of the model reads, nothing is computed twice.
-        read = sum(table.uses[path[place]] > 1 for place in places) / len(places)
+        carried, read = carries[places].mean(), is_read[places].mean()
         work = code * (len(places) + _COMPILING_IN_STEPS) * max(1.0, carried) * (1.2 - 0.2 * read)
         return work + alone * _COMPILING_IN_STEPS / 8, places[0]
 

@@ -95,8 +95,10 @@ class _Planner:
         nodes, args, depth = table.nodes, table.args, table.depth
         sources = [x for x in dict.fromkeys(map(table.base.__getitem__, column)) if args[x]]
         if len(sources) >= FEWEST_ROWS:
-            wide, left = table.partition(x for x in sources if can_pack(nodes[x]))
-            sources = left + [x for x in sources if not can_pack(nodes[x])]
+            unfit = [x for x in sources if not can_pack(nodes[x])]
+            fit = [x for x in sources if can_pack(nodes[x])] if unfit else sources
+            wide, left = table.partition(fit)
+            sources = left + unfit
             for group in wide:
                 if any(map(self.shared.__getitem__, group)):
                     self.wait_together(group)

@@ -1,6 +1,6 @@
 """The graph as lists by node number, arguments first, with what later steps ask of each node."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Sequence
 
 from logjoint import _core
@@ -87,9 +87,10 @@ class Table:
         kinds: dict[int, frozenset[int]] = {}
         key: Hashable
         for number, (node, args) in enumerate(zip(nodes, self.args, strict=True)):
-            op, level = node.op, 0
+            op = node.op
             if not args:
                 key = (op, node.shape) if node.size <= LARGEST_ROW else (id(node.attr), node.shape)
+                level = 0
             elif is_sum[number]:
                 left, right = args
                 key = (family[left], family[right], None)
@@ -101,17 +102,19 @@ class Table:
                 level = depth[left] + (not is_sum[left] or uses[left] > 1)
                 other = depth[right] + (op == "sub" or not is_sum[right] or uses[right] > 1)
                 level = other if other > level else level
+            elif len(args) == 2 and not node.shape and op not in _NEVER_PACKED:  # Most are.
+                left, right = args
+                key = (op, node.attr, (), family[left], family[right])
+                level = (depth[left] if depth[left] > depth[right] else depth[right]) + 1
             else:
-                for arg in args:
-                    if depth[arg] >= level:
-                        level = depth[arg] + 1
+                level = max(map(depth.__getitem__, args)) + 1
                 if not can_pack(node):
                     key = (op, node.shape) if node.size <= LARGEST_ROW else number
                 elif op == "view" and (where := self._within_base(node, args[0])):
                     self.base[number], self.places[number] = self.base[args[0]], where
                     key = (op, where.strides, node.shape, family[self.base[number]])
                 else:
-                    key = (op, node.attr, node.shape, *[family[arg] for arg in args])
+                    key = (op, node.attr, node.shape, *map(family.__getitem__, args))
             family.append(families.setdefault(key, number))
             depth.append(level)
 
@@ -152,9 +155,9 @@ class Table:
         for key in (self.family.__getitem__, self.outline):
             if len(left) < FEWEST_ROWS:
                 break
-            groups: dict[Hashable, list[int]] = {}
+            groups: dict[Hashable, list[int]] = defaultdict(list)
             for member, label in zip(left, map(key, left), strict=True):
-                groups.setdefault(label, []).append(member)
+                groups[label].append(member)
             left = []
             for group in groups.values():
                 if is_wide(len(group), self.nodes[group[0]].size):
