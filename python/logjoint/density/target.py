@@ -106,6 +106,11 @@ def _transform(site: SiteGraph, values: ValueTree | None) -> Transform:
     if values is not None:
         units = [site.address.at(position) for position in np.ndindex(unit_shape(site))]
         found: list[Any] = [values.get(address) for address in units]
+        if site.mask is not None and (depth := len(site.loop_shape)):
+            # A step whose cells are all latent has one vector value for them.
+            steps = (address.with_index(address.index[:depth]) for address in units)
+            pairs = zip(found, steps, strict=True)
+            found = [values.get(step) if vector is None else vector for vector, step in pairs]
         for address, vector in zip(units, found, strict=True):
             if not isinstance(vector, TransformedValue):
                 raise ModelError(

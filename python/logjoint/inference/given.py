@@ -13,8 +13,9 @@ from logjoint.graph.evaluate import evaluate
 from logjoint.graph.node import Array
 from logjoint.graph.tracing import Traced
 from logjoint.inference.space import Space
+from logjoint.modeling.conditioning import Usage
 from logjoint.modeling.site_graph import SiteGraph
-from logjoint.values import ValueTree
+from logjoint.values import ValueTree, VarName
 from logjoint.values.varname import suggestion
 
 # Values in the model's own space, with NaN where none is given.
@@ -57,7 +58,20 @@ def _given(values: Any, space: Space) -> Given:
         value = np.broadcast_to(value, site.shape)
         given[site] = value if found[1] is None else np.where(found[1], value, np.nan)
         _check(site, given[site], space)
+    if isinstance(values, dict):
+        _check_cells([VarName.of(key, tree.spelling) for key in values], tree, space)
     return given
+
+
+def _check_cells(names: list[VarName], tree: ValueTree, space: Space) -> None:
+    """A whole array may have spare cells, as a ragged one does, but a cell by name must exist."""
+    if cells := [name for name in names if name.index]:
+        usage = Usage(tree)
+        for site in space.graph.sites:
+            usage.take(site.address, site.shape)
+        unused = usage.unused()
+        for name in filter(unused.__contains__, cells):
+            raise ModelError(f"init: '{name}' is out of range: no site of the model has that cell")
 
 
 def _check(site: SiteGraph, value: Array, space: Space) -> None:

@@ -102,6 +102,11 @@ def checked_sampler(sampler: Any) -> Any:
     if isinstance(sampler, type):
         raise TypeError(f"sampler: expected an instance, as in {sampler.__name__}(), got the class")
     if not is_built_in(sampler) and not callable(getattr(sampler, "step", None)):
+        if hasattr(sampler, "keys"):
+            raise TypeError(
+                f"the second argument of mcmc is the sampler, got a {type(sampler).__name__}. Data "
+                "goes to the model function, as in lj.mcmc(model(**data)); starting values in init="
+            )
         raise TypeError(
             "sampler: expected one of logjoint's, such as NUTS(), or an object with "
             f"step(rng, density, state), got {sampler!r}"

@@ -12,8 +12,10 @@ import numpy as np
 
 from logjoint.errors import ModelError
 from logjoint.graph.tracing import bind_data
+from logjoint.graph.tracing.columns import pandas_rows
 from logjoint.modeling.captured import Wrapper, captured
 from logjoint.modeling.code_facts import is_result_dropped
+from logjoint.modeling.shapes import check_order
 from logjoint.modeling.stand_ins import in_model
 from logjoint.values import Spelling, ValueTree, VarName
 from logjoint.values.varname import PYTHON, suggestion
@@ -141,6 +143,9 @@ class Model:
             raise TypeError(
                 f"expected a dict from addresses to values, got {type(values).__name__}"
             )
+        for name, value in (*(values.items() if isinstance(values, dict) else ()), *named.items()):
+            if (rows := pandas_rows(value)) is not None:
+                check_order(f"the value for '{name}'", rows, self.coords, self.coords)
         tree = ValueTree(values, self.spelling)
         tree.update(named)
         return copy.deepcopy(tree)

@@ -14,6 +14,7 @@ from logjoint.distributions import Distribution
 from logjoint.errors import ModelError
 from logjoint.graph.plain import is_masked_array
 from logjoint.graph.tracing import Data, Traced
+from logjoint.graph.tracing.columns import pandas_rows
 from logjoint.modeling import nests, parts, shapes
 from logjoint.modeling.claims import Claims
 from logjoint.modeling.conditioning import Conditioning
@@ -105,6 +106,8 @@ class Run:
         given, scope = None, self.scope
         try:
             if obs is not None:
+                if dims and (rows := pandas_rows(obs)) is not None:
+                    shapes.check_order("obs", rows, shapes.as_dims(dims), self.coords)
                 obs = as_operand(obs, True)
             is_number = shape is None and dims is None and (obs is None or type(obs) in _NUMBERS)
             is_number = is_number and not (distribution.batch_shape or distribution.event_shape)

@@ -1,7 +1,7 @@
 """The shape of a site's value, from what the site says, and the complaints when that disagrees."""
 
 import operator
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from logjoint.errors import ModelError
@@ -88,6 +88,22 @@ def shape_from_coords(dims: Dims, coords: Mapping[str, Any]) -> Shape | None:
     if dims and all(name in coords for name in dims):
         return tuple(len(coords[str(name)]) for name in dims)
     return None
+
+
+def check_order(
+    what: str, rows: Any, dims: Iterable[str | None] | None, coords: Mapping[str, Any]
+) -> None:
+    """Rows are matched by position, so a pandas index of a dim's labels must be in their order."""
+    alike = {dim: coords[dim].tolist() for dim in dims or () if dim is not None and dim in coords}
+    if not alike or hasattr(rows, "step"):  # A RangeIndex only counts the rows.
+        return
+    given = rows.tolist()
+    for dim, labels in alike.items() if given not in alike.values() else ():
+        if len(given) == len(labels) and set(given) == set(labels):
+            raise ModelError(
+                f"{what} is a Series with the labels of '{dim}' in another order. Use .loc[labels] "
+                "to put it in that of with_coords, or .to_numpy() to pair them by position"
+            )
 
 
 def check_dims(

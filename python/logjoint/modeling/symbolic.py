@@ -1,7 +1,7 @@
 """The evaluator on symbolic values: a model becomes a graph, with a placeholder for each latent."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from operator import pos
@@ -17,7 +17,7 @@ from logjoint.graph.node import Node
 from logjoint.graph.plain import is_masked_array
 from logjoint.graph.tracing import Traced, as_traced, decisions, explore, symbol
 from logjoint.graph.tracing.faults import TracingError
-from logjoint.modeling import nests, parts, stacking
+from logjoint.modeling import nests, parts, replicates, stacking
 from logjoint.modeling.branching import Visit, merge_results, merge_sites
 from logjoint.modeling.checks import check_parameters, check_value
 from logjoint.modeling.claims import Claims
@@ -49,6 +49,7 @@ class ModelGraph:
     sites: list[SiteGraph]
     retval: Any
     coords: dict[str, Any]
+    freed: Sequence[VarName] = ()  # Observed cells that `free` has made latent.
 
     @property
     def latents(self) -> list[SiteGraph]:
@@ -103,7 +104,7 @@ def trace_model(
     except ModelError as error:
         retval = error
     check_graph(model, sites, dynamic)
-    return ModelGraph(model, sites, retval, run.coords)
+    return ModelGraph(model, sites, retval, run.coords, run.freed)
 
 
 class _Finished(BaseException):
@@ -120,6 +121,7 @@ class _SymbolicRun(Run):
     ) -> None:
         super().__init__(model)
         self.free, self.until = free, until
+        self.freed: list[VarName] = []
         self.repeats = None if dynamic else Repeats()
         self.loop_count = 0
         self.visits: list[Visit] = []
@@ -227,17 +229,14 @@ class _SymbolicRun(Run):
             obs = node.value
         return super().unmasked(obs)
 
+    def _given(self, site: Site, obs: Any) -> Given | None:
+        given = super()._given(site, obs)
+        if given is not None and self.free and self.free(site.address):
+            given, cells = replicates.freed(site.address, given, obs is not None)
+            self.freed += cells
+        return given
+
     def visit_given(self, site: Site, given: Given) -> Any:
-        observed = (given.roles == parts.OBSERVED).any()
-        if (
-            self.free
-            and observed
-            and not (given.roles == parts.FIXED).any()
-            and self.free(site.address)
-        ):
-            site.role, site.is_prior = Role.OBSERVED, False
-            self.visit(site)
-            return site.value
         if self.loop is None or not given.roles.any():
             return super().visit_given(site, given)
         is_discrete, shape = site.distribution.is_discrete, given.roles.shape

@@ -22,7 +22,7 @@ class Choice:
     ) -> None:
         self._by_names: dict[tuple[str, ...], list[VarName]] = {}
         prefixes = {v.names[:depth] for v in known for depth in range(1, len(v.names) + 1)}
-        for address in _each(addresses):
+        for address in each_address(addresses):
             name = VarName.of(address, spelling)
             if name.names not in prefixes:
                 hint = suggestion(name, known) if name.names else ""
@@ -61,7 +61,7 @@ class Choice:
         return None if chosen.all() else chosen
 
 
-def _each(addresses: Any) -> list[Any]:
+def each_address(addresses: Any) -> list[Any]:
     """A lone string is one address, not a sequence of them; a list among them is spread out."""
     if isinstance(addresses, str | VarName):
         return [addresses]

@@ -362,7 +362,7 @@ class ValueTree(MutableMapping[Any, Any]):
         for name, value in other.regions():
             if other.holds_objects(name) and not indices.is_single(name.index):
                 value = ArrayLikeBlock(value)
-            elif name.index and other.is_whole(name):
+            elif not indices.is_single(name.index) and other.is_whole(name):
                 name, value = name.whole, value.copy()
             merged.put(name, value)
         return merged

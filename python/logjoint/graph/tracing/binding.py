@@ -148,6 +148,8 @@ class _Binder:
         if hasattr(type(value), "get_columns"):  # a Polars data frame
             columns = {column.name: self.bind(column, name) for column in value.get_columns()}
             return Table(columns, len(value))
+        if getattr(type(value), "mask", None) is True:  # a loop step's row of masked data
+            return value
         if hasattr(type(value), "__array__") and not isinstance(value, Mapping):
             return _frozen(_widened(np.asarray(value)))
         if isinstance(value, SimpleNamespace):

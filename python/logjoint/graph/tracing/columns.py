@@ -208,6 +208,13 @@ def column_of(values: NDArray[Any], source: Any, is_pure: bool = True) -> Column
     return column
 
 
+def pandas_rows(value: Any) -> Any:
+    """The index of a Series, bound or not; None for anything else."""
+    if isinstance(value, Column):
+        return None if value.source is None else value.rows
+    return value.index if hasattr(type(value), "iloc") and value.ndim == 1 else None
+
+
 def _as_data(operand: Any) -> Any:
     return operand.view(Data) if isinstance(operand, Column) else operand
 

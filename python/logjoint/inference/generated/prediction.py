@@ -12,11 +12,14 @@ from logjoint.inference.generated import assembly
 from logjoint.inference.generated.fitted import FittedLatents, like
 from logjoint.modeling.definitions import Place, check_can_draw, define_sites
 from logjoint.modeling.models import Model
+from logjoint.modeling.replicates import responses
 from logjoint.modeling.site import Role
 from logjoint.modeling.site_graph import SiteGraph
 from logjoint.modeling.symbolic import ModelGraph, trace_model
 from logjoint.output import VNChain
+from logjoint.output.choosing import each_address
 from logjoint.output.formats import as_vnchain
+from logjoint.values import VarName
 
 
 @collector_paused()
@@ -28,8 +31,19 @@ def predict(model: Model, fit: Any, *, new: Iterable[Any] = (), rng: Any = None)
     """
     graph = _trace_for_drawing(model)
     fit = as_vnchain(fit)
-    latents = FittedLatents(graph, fit, set(graph.latents), assembly.choose(graph, new))
-    return _simulate(graph, fit, latents, rng)
+    fresh = assembly.choose(graph, [*each_address(new), *graph.freed, *_gaps(graph, fit)])
+    return _simulate(graph, fit, FittedLatents(graph, fit, set(graph.latents), fresh), rng)
+
+
+def _gaps(graph: ModelGraph, fit: VNChain) -> list[VarName]:
+    """The variables whose latent cells are missing observations, drawn with the rest of them."""
+    names = {site.address.names for site in graph.sites}
+    if any(address.names not in names for address in fit.observed):
+        return []  # What the absent data says about a latent cannot be seen in this graph.
+    observed = [site.address for site in graph.sites if site.role is Role.OBSERVED]
+    known = {address.names for address in (*observed, *graph.freed, *fit.variables)}
+    found = responses(graph.sites, [*observed, *graph.freed, *fit.observed])
+    return [address for address in found if address.names in known]
 
 
 @collector_paused()
