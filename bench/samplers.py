@@ -127,7 +127,7 @@ def sweeps() -> None:
     rows = []
     for sites in (10, 1000, 10_000):
         y = RNG.binomial(RNG.poisson(8, (sites, 1)), 0.6, (sites, 3))
-        iterations = max(20, 20_000 // sites)
+        iterations = max(100, 200_000 // sites)
         _, seconds = timed(abundance(y), warmup=iterations, draws=iterations, chains=1)
         rows.append((sites, duration(seconds / (2 * iterations * sites))))
     print_table(

@@ -1,5 +1,6 @@
 """Exceptions, Ctrl-C and the interpreter's exit, while the C++ core is on the stack."""
 
+import os
 import signal
 import subprocess
 import sys
@@ -108,6 +109,19 @@ def test_a_programs_own_handler_still_decides_what_ctrl_c_does():
     finally:
         signal.signal(signal.SIGINT, signal.default_int_handler)
     assert presses == [1] and not fit.incomplete
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_process_forked_during_a_run_has_the_usual_ctrl_c():
+    statuses = []
+
+    def fork(*_):
+        if (child := os.fork()) == 0:
+            os._exit(signal.getsignal(signal.SIGINT) is not signal.default_int_handler)
+        statuses.append(os.waitpid(child, 0)[1])
+
+    quiet(normal_mean(), chains=1, draws=1, callback=fork)
+    assert statuses == [0]
 
 
 def test_an_external_function_that_fails_for_good_leaves_the_draws_before_it():

@@ -12,6 +12,9 @@ centre give the same posterior: they only decide how well the sampler mixes.
 
 A chain's vector is the flat one with z in the place of each hierarchical value, followed by each
 one's precision and centre. Warm-up measures those from the likelihood's slope and curvature.
+
+Where the model itself multiplies a standard latent by a scale, theta is that product, and the
+user's coordinate is the standard one.
 """
 
 from collections.abc import Callable
@@ -92,10 +95,13 @@ class Funnels:
         if any(group.factors for group in space.groups):
             outputs.insert(0, g.concatenate(own))
         self._describe = RowFunction([space.x, self.tuning], resolve(outputs))
-        sides = [g.concatenate(side) for side in zip(*parents, strict=True)]
-        self._user_parents = space.resolve(sides)
-        # Each value's location and scale, as functions of a chain's vector.
-        self.parents = lambda: resolve(sides)
+        self._resolve = resolve
+        self._parents = [g.concatenate(side) for side in zip(*parents, strict=True)]
+        self._user_parents = space.resolve(self._parents)
+
+    def parents(self) -> list[Node]:
+        """Each value's location and scale, as functions of a chain's vector."""
+        return self._resolve(self._parents)
 
     def untuned(self) -> Array:
         """The non-centred form, except for a series, which might then explode."""

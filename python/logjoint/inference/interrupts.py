@@ -5,6 +5,7 @@ a chain to the fit, or a thread that has just started. So during a run it waits 
 expects it. A second Ctrl-C does not wait for the first.
 """
 
+import os
 import signal
 import sys
 import threading
@@ -17,7 +18,7 @@ class _Hold:
     """Stands in for the program's own handler."""
 
     def __init__(self, handler: Callable[[int, Any], Any]) -> None:
-        self._handler = handler
+        self.handler = handler
         self._is_waiting = False
         self.is_open = False
 
@@ -30,7 +31,7 @@ class _Hold:
     def release(self) -> None:
         if self._is_waiting:
             self._is_waiting = False
-            self._handler(signal.SIGINT, sys._getframe())
+            self.handler(signal.SIGINT, sys._getframe())
 
 
 class _ThisThread(threading.local):
@@ -38,6 +39,16 @@ class _ThisThread(threading.local):
 
 
 _this_thread = _ThisThread()
+
+
+def _leave_the_run() -> None:
+    """A process pool starts its workers during a run, and they outlive it."""
+    _this_thread.hold = None
+    while isinstance(hold := signal.getsignal(signal.SIGINT), _Hold):
+        signal.signal(signal.SIGINT, hold.handler)
+
+
+os.register_at_fork(after_in_child=_leave_the_run)
 
 
 @contextmanager

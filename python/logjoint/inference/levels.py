@@ -1,9 +1,9 @@
 """Coordinates in which a grouping with few levels does not drag an intercept along.
 
 The data fix only the sum of an intercept and the effects' common level. The level alone is as free
-as the scale lets it be, so the two lie on a ridge whose length changes with the scale: a funnel that
-no single effect shows. Here the intercept's coordinate stands for that sum, and the level is drawn
-out to its conditional standard deviation.
+as the scale lets it be, so the two lie on a ridge whose length changes with the scale: a funnel
+that no single effect shows. Here the intercept's coordinate stands for that sum, and the level is
+drawn out to its conditional standard deviation.
 
 This comes before the coordinates of `funnels`, and uses the precisions and centres tuned there. For
 a normal likelihood and one grouping, the result is exactly a standard normal given the scale.
