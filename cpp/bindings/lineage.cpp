@@ -7,7 +7,7 @@ namespace logjoint {
 
 template <class T>
 py::object StepArchive::keep(py::handle given) {
-  const auto array = as_rows<T>(given);
+  auto array = as_rows<T>(given);
   const std::int64_t size = (array.nbytes() + 63) / 64 * 64;
   if (size == 0 || 2 * size > kBlockBytes) return array;
   if (used_ + size > size_) {

@@ -1,32 +1,25 @@
 """A graph under construction, with where its inputs come from and what it must check."""
 
 from collections.abc import Callable, Sequence
-from math import prod
 from types import SimpleNamespace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from logjoint.errors import ModelError
 from logjoint.graph import build as g
 from logjoint.graph.evaluate import evaluate
 from logjoint.graph.node import Node, topological
 from logjoint.traces.choices import Choice
+from logjoint.traces.particles.checks import Check, Report, with_keys
 from logjoint.traces.particles.entries import Entry
-from logjoint.traces.particles.flags import NO, choose, is_all, is_none, spread
+from logjoint.traces.particles.flags import is_all, is_none, spread
 from logjoint.traces.particles.kernel import Getter, Kernel
-from logjoint.values import VarName, indices
+from logjoint.values import indices
 
 # The objects of one call of an operation, from which each input takes its array.
 Call = SimpleNamespace
 Results = Sequence[NDArray[Any]]
-
-
-class _Check(NamedTuple):
-    entry: Entry
-    bad: Node
-    problem: str | Exception
 
 
 class Plan:
@@ -36,10 +29,9 @@ class Plan:
         self.stream = g.stream()
         # Once set, a log weight: checks added from then on count only where it is above -inf.
         self.excuse: Node | None = None
-        self._binding_checks = 0
         self._feeds: dict[Node, tuple[Getter, bool]] = {}
         self._outputs: dict[Node, int] = {}
-        self._checks: list[_Check] = []
+        self._checks: list[Check] = []
         self._flags: list[int] = []
 
     def input(self, shape: Sequence[int], get: Getter, varies: bool = True) -> Node:
@@ -67,8 +59,7 @@ class Plan:
     def forbid(self, entry: Entry, bad: Node, problem: str | Exception) -> None:
         """An error, naming the cell and the particle, wherever these flags of an entry are 1."""
         if not is_none(bad) and entry.value.size:
-            self._checks.append(_Check(entry, bad, problem))
-            self._binding_checks += self.excuse is None
+            self._checks.append(Check(entry, bad, problem, self.excuse))
 
     def emit(self, entries: Sequence[Entry]) -> Callable[[Results], list[Choice]]:
         """Output these entries. The function makes choices of them from the results."""
@@ -107,71 +98,14 @@ class Plan:
 
     def compile(self) -> Kernel:
         """A function of a Call, which has `.particles` and `.rng`."""
-        report = self._reporter() if self._checks else None
-        return Kernel(self._feeds, list(self._outputs), self._flags, report)
+        report = Report(self, self._checks) if self._checks else None
+        flags = self._flags if report is None else list(dict.fromkeys([report.code, *self._flags]))
+        return Kernel(self._feeds, list(self._outputs), flags, report)
 
-    def _reporter(self) -> Callable[[Call, Results], None]:
-        """Raises for the first particle that has failed a check."""
-        checks, (code, key_places) = self._checks, self._summarise(self._checks)
-        self._flags.insert(0, self._flags.pop())
-        excuse = None if self.excuse is None else self.output(self.excuse)
-
-        def report(call: Call, results: Results) -> None:
-            failed = results[code] != 0
-            if excuse is not None:
-                is_binding = (results[code] - 1) % len(checks) < self._binding_checks
-                failed &= is_binding | (results[excuse] > -np.inf)
-                if not failed.any():
-                    return
-            particle = int(failed.argmax())
-            position, number = divmod(int(results[code][particle]) - 1, len(checks))
-            entry, bad, problem = checks[number]
-            if isinstance(problem, Exception):
-                raise problem
-            cell = tuple(map(int, np.unravel_index(position, entry.value.shape[: bad.ndim])))
-            keys = []
-            for node in entry.indices:
-                at = key_places.get(node)
-                key = self._shared_value(node, call) if at is None else results[at][particle]
-                keys.append(
-                    int(np.nan_to_num(key[cell[: node.ndim]].flat[0] if node.shape else key))
-                )
-            address = with_keys(entry.address, keys).at(cell)
-            raise in_particle(address, problem, particle, entry.site and entry.site.line)
-
-        return report
-
-    def _summarise(self, checks: Sequence[_Check]) -> tuple[int, dict[Node, int]]:
-        """Output a number for the first failed check and its element, and the indices that vary."""
-        code = NO
-        for number, (entry, bad, _) in reversed(list(enumerate(checks))):
-            shape, failed, position = entry.value.shape[: bad.ndim], bad, NO
-            if shape:  # Counted down, so that the largest is the first.
-                order = g.constant(np.arange(prod(shape), 0, -1, dtype=float).reshape(shape))
-                rank = g.reduce_max(spread(bad, shape) * order, tuple(range(bad.ndim)))
-                failed, position = g.apply("less", 0.0, rank), float(order.size) - rank
-            code = choose(failed, position * float(len(checks)) + (number + 1.0), code)
-        keys = dict.fromkeys(node for check in checks for node in check.entry.indices)
-        return self.output_flag(code), {
-            node: self.output(node) for node in keys if self.varies(node)
-        }
-
-    def _shared_value(self, node: Node, call: Call) -> Any:
+    def shared_value(self, node: Node, call: Call) -> Any:
+        """The value of a node that does not vary, worked out without compiling it."""
         inputs = (each for each in topological([node]) if each in self._feeds)
         return evaluate([node], {each: self._feeds[each][0](call) for each in inputs})[0]
-
-
-def in_particle(address: VarName, problem: str, particle: int, line: Any = None) -> ModelError:
-    """The error for a fault at an address in one particle."""
-    return ModelError(f"'{address}' {problem}, in particle {particle}", line)
-
-
-def with_keys(address: VarName, keys: Sequence[int | None]) -> VarName:
-    """The address with its dynamic entries replaced by these integers, where they are given."""
-    remaining = iter(keys)
-    found = (next(remaining) if type(e) is indices.RunTimeIndex else None for e in address.index)
-    pairs = zip(address.index, found, strict=True)
-    return address.with_index(tuple(entry if key is None else key for entry, key in pairs))
 
 
 def possible_or_not(log_weights: NDArray[Any]) -> NDArray[Any]:

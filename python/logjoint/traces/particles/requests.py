@@ -12,9 +12,10 @@ from logjoint.traces import complaints
 from logjoint.traces.choice_maps import as_choices
 from logjoint.traces.choices import MARKER, Choice, per_particle_address
 from logjoint.traces.masks import along_leading
+from logjoint.traces.particles.checks import in_particle
 from logjoint.traces.particles.entries import Entry, Table
 from logjoint.traces.particles.flags import YES
-from logjoint.traces.particles.plan import Plan, in_particle
+from logjoint.traces.particles.plan import Plan
 from logjoint.traces.particles.programs import Program, Track
 from logjoint.traces.selection import nothing_selected, selected_names
 from logjoint.values import VarName, indices

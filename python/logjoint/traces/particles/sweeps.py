@@ -12,10 +12,11 @@ from logjoint.graph import build as g
 from logjoint.traces import complaints
 from logjoint.traces.choices import Choice
 from logjoint.traces.particles.changes import Asked, output_outcome
+from logjoint.traces.particles.checks import in_particle, with_keys
 from logjoint.traces.particles.edits import cells_used
 from logjoint.traces.particles.flags import NO, any_after, both, either
 from logjoint.traces.particles.patches import Patch
-from logjoint.traces.particles.plan import Call, Plan, in_particle, with_keys
+from logjoint.traces.particles.plan import Call, Plan
 from logjoint.traces.particles.programs import Program, Track
 from logjoint.traces.particles.sheet import Array, clipped
 from logjoint.traces.particles.windows import Window, carries_into

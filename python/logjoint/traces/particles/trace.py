@@ -17,10 +17,7 @@ from logjoint.traces.particles.patches import State
 from logjoint.traces.particles.plan import possible_or_not
 from logjoint.traces.particles.programs import Program, Track
 from logjoint.traces.particles.recall import program_for, recall
-from logjoint.traces.particles.requests import (
-    constraints_for,
-    selection_for,
-)
+from logjoint.traces.particles.requests import constraints_for, selection_for
 from logjoint.traces.particles.sheet import History, Sheet
 from logjoint.traces.particles.shortcuts import Shortcut
 from logjoint.traces.particles.updating import change
@@ -76,9 +73,7 @@ class ParticleTrace(Trace):
             columns = reading.compute(self, ("columns", track.number), nodes)
             history = Sheet([column[:, : history.length] for column in columns], history.length)
             self.histories = [
-                *self.histories[: track.number],
-                history,
-                *self.histories[track.number + 1 :],
+                history if k == track.number else h for k, h in enumerate(self.histories)
             ]
         return history
 
@@ -110,31 +105,20 @@ class ParticleTrace(Trace):
     def update(
         self, rng: Any, constraints: Any, args: Any = None
     ) -> tuple["ParticleTrace", Any, Any]:
-        model = self._model_for(args)
+        model, count = self._model_for(args), self.particles
+        program = self.present if model is self.model else program_for(model, count)
+        asked = Asked(constraints_for(program, constraints, count))
         if model is self.model:
-            patch = change(
-                self, rng, Asked(constraints_for(self.present, constraints, self.particles))
-            )
-            trace, weight, discard = (
-                self.with_state(patch.applied(self)),
-                patch.weight,
-                patch.discard,
-            )
+            patch = change(self, rng, asked)
+            trace = self.with_state(patch.applied(self))
+            weight, discard = patch.weight, patch.discard
         else:
-            program = program_for(model, self.particles)
-            asked = Asked(constraints_for(program, constraints, self.particles))
-            make = program.built(
-                (asked.outline(), self.present), new_trace, program, self.present, asked
-            )
+            key, rng = (asked.outline(), self.present), np.random.default_rng(rng)
+            make = program.built(key, new_trace, program, self.present, asked)
             state, weight, discard = make(
-                asked.call(
-                    self.particles,
-                    np.random.default_rng(rng),
-                    trace=self,
-                    arguments=model.arguments,
-                )
+                asked.call(count, rng, trace=self, arguments=model.arguments)
             )
-            trace = ParticleTrace(model, program, self.particles, state)
+            trace = ParticleTrace(model, program, count, state)
         return trace, possible_or_not(weight), reading.as_choice_map(self, discard)
 
     def regenerate(self, rng: Any, selection: Any) -> tuple["ParticleTrace", Any]:
