@@ -127,3 +127,18 @@ def test_a_series_in_another_order_than_the_labels_is_refused():
 def test_data_in_the_place_of_the_sampler_is_named():
     with pytest.raises(TypeError, match=r"lj.mcmc\(model\(\*\*data\)\)"):
         lj.mcmc(LEVELS, {"y": X})
+
+
+@pytest.mark.parametrize(
+    ("change", "data", "observed"),
+    [
+        (lambda model: model.decondition("y[1]"), {"y": X}, [2, 3]),
+        (lambda model: model.fix({"y[2]": 0}), {"y": X}, [1, 3]),
+        (lambda model: model.condition({"y[2:3]": [4, 5]}), {}, [4, 5]),
+    ],
+)
+def test_deviance_counts_what_is_observed_after_conditioning(change, data, observed):
+    text = "m ~ dnorm(0, 1); for (i in 1:3) { y[i] ~ dnorm(m, 1) }"
+    fit = run(change(lj.bugs.compile(text, data, deviance=True)))
+    expected = (np.log(2 * np.pi) + (fit["m"][..., None] - observed) ** 2).sum(axis=-1)
+    np.testing.assert_allclose(fit["deviance"], expected)

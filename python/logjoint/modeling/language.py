@@ -11,7 +11,7 @@ from logjoint.graph import build as g
 from logjoint.graph.plain import is_masked_array
 from logjoint.graph.tracing import Array, Data, Traced, TracingError, is_traced, is_tracing, symbol
 from logjoint.graph.tracing.traced import as_traced, lasting
-from logjoint.modeling import nests
+from logjoint.modeling import nests, parts
 from logjoint.modeling.code_facts import changed_locals
 from logjoint.modeling.models import Model, as_model
 from logjoint.modeling.operands import MaskedRow, as_operand
@@ -47,6 +47,21 @@ def sample(
     latent, and the completed array is returned. `where` replaces the caller's line in messages.
     """
     return _run("sample").sample(address, dist, obs, shape, dims, where)
+
+
+def observed_cells(address: Any, shape: tuple[int, ...], has_obs: bool) -> Any:
+    """Which cells of a site of the running model are observed, after any conditioning."""
+    run = _run("sample")
+    name, steps = run.qualify(address), run.scope.loop_shape
+    roles = np.full(steps + shape, parts.OBSERVED if has_obs else parts.LATENT, np.int8)
+    given = parts.Given(np.zeros(roles.shape), roles)
+    for conditioning in run.scope.conditionings:
+        if conditioning.touches(name):
+            given = conditioning.apply(name, given)
+    flags = (given.roles == parts.OBSERVED).reshape(-1, *shape)
+    if (flags != flags[0]).any():
+        raise ModelError(f"'{name}' must be observed in the same cells at every step of the loop")
+    return flags[0]
 
 
 def deterministic(address: Any, value: Any, *, dims: Any = None, where: str | None = None) -> Any:

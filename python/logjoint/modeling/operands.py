@@ -65,7 +65,7 @@ def as_operand(value: Any, masked: bool = False) -> Any:
     if kind is Traced:
         if value.node.is_constant:
             return value.known()
-        return +value if value.shape and value.values is None else value
+        return +value if value.shape and value.row_values is None else value
     if masked and (kind is MaskedRow or (is_masked_array(value) and np.ma.is_masked(value))):
         return value
     if is_traced(value):

@@ -270,4 +270,4 @@ def _handed_out(value: Any) -> Any:
         if value.flags.writeable:
             return value.copy().view(Data)
         return value if type(value) is Data else value.view(Data)
-    return +value if type(value) is Traced and value.shape and value.values is None else value
+    return +value if type(value) is Traced and value.shape and value.row_values is None else value

@@ -323,7 +323,7 @@ class _SymbolicRun(Run):
             padded = (column if type(column) is MaskedRow else MaskedRow(column, 0)).padded(depth)
             return lambda: MaskedRow(padded, depth + 1)
         traced = as_traced(column)
-        values = traced.values if type(column) is Traced else np.asanyarray(column)
+        values = traced.row_values if type(column) is Traced else np.asanyarray(column)
         if values is not None:
             values = values.reshape(-1, *traced.shape[1:]) if values.size else None
         row = loop.row(traced.node)

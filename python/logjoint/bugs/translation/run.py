@@ -15,6 +15,7 @@ from logjoint.distributions import Distribution, Flat, Truncated
 from logjoint.errors import ModelError
 from logjoint.graph.tracing import Traced
 from logjoint.modeling import deterministic, factor, sample
+from logjoint.modeling.language import observed_cells
 
 
 def run_model(plan: Plan, with_deviance: bool) -> None:
@@ -27,8 +28,14 @@ def run_model(plan: Plan, with_deviance: bool) -> None:
             address, cells = address_of(variable, cells)
             deterministic(address, store.read(variable, cells), where=line)
     if with_deviance:
-        terms = [np.sum(distribution.logpdf(value)) for distribution, value in run.observed]
+        terms = [_log_likelihood(*site) for site in run.sampled]
         deterministic("deviance", -2 * sum(terms + [np.sum(mass) for mass in run.masses], 0.0))
+
+
+def _log_likelihood(address: Any, distribution: Distribution, value: Any, has_data: bool) -> Any:
+    events = tuple(range(-len(distribution.event_shape), 0))
+    observed = observed_cells(address, value.shape, has_data).any(axis=events)
+    return np.sum(np.where(observed, distribution.logpdf(value), 0.0)) if observed.any() else 0.0
 
 
 def run_forward(plan: Plan, rng: Any) -> dict[str, Any]:
@@ -52,7 +59,7 @@ class _Run:
     def __init__(self, sample: Callable[..., Any], factor: Callable[..., None]) -> None:
         self.sample, self.factor = sample, factor
         self.store = Store()
-        self.observed: list[tuple[Distribution, Any]] = []
+        self.sampled: list[tuple[Any, Distribution, Any, bool]] = []
         self.masses: list[Any] = []  # the log probabilities of censored observations
 
     def steps(self, plan: Plan) -> Store:
@@ -144,8 +151,7 @@ class _Run:
         value = self.sample(address, distribution, obs=observed, shape=cells.shape, where=where)
         value = value if isinstance(value, Traced) else np.asarray(value, float)
         self.store.write(piece.variable, cells, value)
-        if is_observed:
-            self.observed.append((distribution, value))
+        self.sampled.append((address, distribution, value, is_observed))
         return value
 
     def patterned(self, piece: Piece, rows: Rows) -> None:

@@ -111,7 +111,7 @@ class _Binder:
         if value is None or isinstance(value, int | float | str | np.generic | Table | type):
             return value
         if isinstance(value, Traced):
-            return +value if value.shape and value.values is None else value
+            return +value if value.shape and value.row_values is None else value
         if isinstance(value, np.ndarray):
             if hasattr(type(value), "mask"):
                 return _masked(value)

@@ -9,13 +9,21 @@ from numpy.typing import DTypeLike
 
 from logjoint.graph.tracing.branches import Origin, is_tracing, origin_of, retrace
 from logjoint.graph.tracing.entries import Entry, entry
-from logjoint.graph.tracing.faults import TracingError, caret_for_power, changes_data, is_users
+from logjoint.graph.tracing.faults import (
+    TracingError,
+    caret_for_power,
+    changes_data,
+    is_users,
+    warn_of_hidden_nan,
+)
 from logjoint.graph.tracing.indexing import check_bounds, checked_key, truncation_error
 from logjoint.graph.tracing.traced import as_numbers, as_traced, dtype_for, is_traced
 
 _get_item, _set_item = np.ndarray.__getitem__, np.ndarray.__setitem__
 _PLAIN_PARTS = frozenset([int, slice, np.int64, Entry])
+_NUMBERS = (int, float)
 _GROWING = (np.multiply, np.power, np.square)
+_COMPARISONS = (np.less, np.less_equal, np.greater, np.greater_equal, np.equal, np.not_equal)
 _NEW_ARRAYS = (np.copy, np.zeros_like, np.ones_like, np.empty_like)
 # NumPy gives these a plain ndarray for a result, though its numbers are those of the data.
 _JOINS = {np.concatenate, np.stack, np.hstack, np.vstack, np.column_stack, np.append}
@@ -35,11 +43,14 @@ class Array(np.ndarray[Any, Any]):
 
     __array_priority__ = 1.0
     is_data = False
+    hides_nan = False  # Whether it holds the truth values of a comparison with missing data.
     origin: Origin | None = None
 
     def __array_finalize__(self, source: Any) -> None:
         if isinstance(source, Array) and source.origin is not None:
             self.origin = source.origin
+        if getattr(source, "hides_nan", False) and self.size == source.size:
+            self.hides_nan = self.dtype.kind == "b"
 
     def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
         if return_scalar:
@@ -58,6 +69,8 @@ class Array(np.ndarray[Any, Any]):
 
     def astype(self, *args: Any, **kwargs: Any) -> Any:
         result = super().astype(*args, **kwargs)
+        if self.hides_nan and result.dtype.kind != "b":
+            warn_of_hidden_nan()
         return result if result is self else _fresh(result)
 
     def fill(self, value: Any) -> None:
@@ -130,6 +143,9 @@ class Data(Array):
     is_data = True
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        are_flags = len(args) == 3 and type(args[1]) in _NUMBERS and type(args[2]) in _NUMBERS
+        if function is np.where and getattr(args[0], "hides_nan", False) and are_flags:
+            warn_of_hidden_nan()
         result = super().__array_function__(function, types, args, kwargs)
         if function in _JOINS and type(result) in (np.ndarray, Array):
             return result.view(Data)
@@ -140,7 +156,10 @@ class Data(Array):
     def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
         if context and context[0] in _GROWING and array.dtype.kind == "i" and array.size:
             array = _without_overflow(array, *context[:2])
-        return super().__array_wrap__(array, context, return_scalar)
+        array = super().__array_wrap__(array, context, return_scalar)
+        if context and isinstance(array, Array) and is_tracing():
+            array.hides_nan = _hides_nan(array, *context[:2])
+        return array
 
     def __setitem__(self, key: Any, value: Any) -> None:
         cuts = self.dtype.kind == "i" and not is_traced(value)
@@ -153,6 +172,19 @@ class Data(Array):
         return self.view(Data).astype(dtype or self.dtype, copy=copy)
 
     values = property(to_numpy)
+
+
+def _hides_nan(result: Any, ufunc: np.ufunc, operands: tuple[Any, ...]) -> bool:
+    """Whether a result is a test that NaN fails. It may pick rows, but is suspect as a number."""
+    hiding = [getattr(operand, "hides_nan", False) for operand in operands[: ufunc.nin]]
+    if result.dtype.kind != "b":
+        if any(hiding):
+            warn_of_hidden_nan()
+        return False
+    if ufunc not in _COMPARISONS:
+        return all(hiding)
+    reals = [x.view(np.ndarray) for x in operands if isinstance(x, Data) and x.dtype.kind == "f"]
+    return operands[0] is not operands[1] and any(np.isnan(x).any() for x in reals)
 
 
 def _without_overflow(result: Any, ufunc: np.ufunc, operands: tuple[Any, ...]) -> Any:

@@ -4,11 +4,12 @@ import linecache
 import re
 import sys
 import traceback
+import warnings
 from collections.abc import Iterable
 from types import FrameType
 from typing import Any
 
-from logjoint.errors import ModelError
+from logjoint.errors import ModelError, levels_to_user, user_line
 
 _OWN_VERSIONS = ("logsumexp", "softmax", "log_softmax", "solve_triangular", "cho_solve", "expm")
 _IN_NUMPY_LINALG = ("cholesky", "solve", "inv", "det", "eigh", "eigvalsh", "norm")
@@ -34,6 +35,14 @@ def unsupported(name: str) -> TracingError:
     return TracingError(
         f"{name} cannot be applied to a value that depends on a parameter. Write it with other "
         "NumPy operations, or call it through lj.external"
+    )
+
+
+def warn_of_hidden_nan() -> None:
+    warnings.warn(
+        "the data has NaN, for which a comparison is false, so each missing value counts as a 0 "
+        f"here. Leave those rows out, or say what they mean with np.isnan (at {user_line()})",
+        stacklevel=levels_to_user(),
     )
 
 

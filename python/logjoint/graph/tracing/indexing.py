@@ -48,7 +48,7 @@ def _check_range(lowest: int, highest: int, length: int, axis: int) -> None:
 
 
 def _is_data(index: Traced) -> bool:
-    return getattr(index.values, "is_data", False)
+    return getattr(index.row_values, "is_data", False)
 
 
 def _checked_part(part: Any) -> Any:
@@ -65,9 +65,9 @@ def _checked_part(part: Any) -> Any:
     if is_traced(part):
         traced = as_traced(part)
         if (part := traced.known()) is None:
-            if traced.dtype is FLOAT and traced.values is not None:
-                _checked_part(traced.values)
-            if traced.values is not None and traced.dtype is INT and decisions():
+            if traced.dtype is FLOAT and traced.row_values is not None:
+                _checked_part(traced.row_values)
+            if traced.row_values is not None and traced.dtype is INT and decisions():
                 # A branch may keep the bad rows of a loop away, so each is judged as it comes.
                 return np.where(traced < 0, 2**53, traced) if _is_data(traced) else +traced
             return traced
@@ -116,9 +116,9 @@ def check_bounds(key: tuple[Any, ...], shape: tuple[int, ...]) -> None:
                 )
         elif isinstance(part, np.ndarray) and part.size:
             _check_range(part.min(), part.max(), shape[axis], axis)
-        elif isinstance(part, Traced) and part.values is not None and part.values.size:
-            _refuse_negative(part.values.min() if _is_data(part) else 0)
-            _check_range(part.values.min(), part.values.max(), shape[axis], axis)
+        elif isinstance(part, Traced) and part.row_values is not None and part.row_values.size:
+            _refuse_negative(part.row_values.min() if _is_data(part) else 0)
+            _check_range(part.row_values.min(), part.row_values.max(), shape[axis], axis)
         axis += spare if part is Ellipsis else _axes_used(part)
 
 
@@ -133,7 +133,7 @@ def _row_numbers(indices: list[Any], lengths: tuple[int, ...]) -> Any:
         if isinstance(index, np.ndarray):
             index = lasting(index, np.intp)
             index = index % length if index.min(initial=0) < 0 else index
-        elif index.values is None or index.values.min(initial=0) < 0:
+        elif index.row_values is None or index.row_values.min(initial=0) < 0:
             index = np.where(index < 0, index + length, index)
             if flat is not None:  # or else it would spill into the next row
                 index = np.where((index >= 0) & (index < length), index, np.nan)
@@ -210,7 +210,7 @@ def plain_position(key: Any, shape: tuple[int, ...]) -> int | None:
 def _is_one_unknown_row(key: Any) -> bool:
     """A discrete latent as the whole key, which loops use often enough to skip the rules too."""
     is_integer = type(key) is Traced and key.dtype is INT and not key.shape
-    return is_integer and key.values is None and not key.node.is_constant
+    return is_integer and key.row_values is None and not key.node.is_constant
 
 
 @implements("getitem")
@@ -218,7 +218,7 @@ def get_item(array: Traced, key: Any) -> Any:
     window = array.window
     written = window is not None and window.is_written
     position = plain_position(key, array.shape)
-    if position is not None and array.values is None:
+    if position is not None and array.row_values is None:
         if window is not None and written:
             return _element(window.cells.read(window.positions[key]), array.dtype)
         if array.elements is None:
@@ -238,10 +238,12 @@ def get_item(array: Traced, key: Any) -> Any:
         return Traced(window.cells.read(window.positions[key]), array.dtype)
     else:
         return Traced(_advanced(array.node, key), array.dtype)
-    if array.values is not None and not written:
-        result.values = array.values[(_ALL, *key)]
+    if array.row_values is not None and not written:
+        result.row_values = array.row_values[(_ALL, *key)]
     return (
-        _element(result.node, array.dtype) if not result.shape and result.values is None else result
+        _element(result.node, array.dtype)
+        if not result.shape and result.row_values is None
+        else result
     )
 
 
@@ -303,7 +305,7 @@ def set_item(array: Traced, key: Any, value: Any) -> None:
     else:
         positions = window.positions[key]
         window.cells.write(positions, _fitted(value, positions.shape, array.dtype))
-    array.values = None
+    array.row_values = None
 
 
 @implements(np.take)

@@ -71,7 +71,7 @@ def _operators(name: str) -> tuple[Callable[["Traced", Any], "Traced"], ...]:
             return plain(self, other)
         result = plain(self, other)
         if self.window is None and (result.shape, result.dtype) == (self.shape, self.dtype):
-            self._node, self.values = result.node, None  # no view needs to know
+            self._node, self.row_values = result.node, None  # no view needs to know
         else:
             self[...] = result
         return self
@@ -102,7 +102,7 @@ def _call(name: str, key: Any, /, *args: Any, **kwargs: Any) -> Any:
 class Traced:
     """An array of float64, int64 or bool whose value is known only at run time."""
 
-    __slots__ = ("_node", "dtype", "elements", "shape", "values", "window")
+    __slots__ = ("_node", "dtype", "elements", "row_values", "shape", "window")
     # pandas leaves an operator to the side with the higher priority.
     __pandas_priority__ = 10_000
 
@@ -111,7 +111,7 @@ class Traced:
         self.shape: tuple[int, ...] = node.shape
         self.dtype = dtype
         self.window: Window | None = None
-        self.values: NDArray[Any] | None = None
+        self.row_values: NDArray[Any] | None = None
         self.elements: dict[int, Node] | None = None  # those read so far, if it is never written
 
     @property
@@ -284,8 +284,10 @@ class Traced:
             return self
         if name == "flat":
             return self.ravel()
-        if name == "to_numpy":
+        if name == "to_numpy":  # With pandas' own arithmetic, this would have been a Series.
             return self.__pos__
+        if name == "values":
+            return self
         raise AttributeError(
             f"a value that depends on a parameter is an array, and has no attribute {name!r}"
         )
@@ -352,7 +354,7 @@ def common_dtype(*arrays: Traced) -> np.dtype[Any]:
 def symbol(node: Node, dtype: DTypeLike = float, values: NDArray[Any] | None = None) -> Traced:
     """Wrap a node. `values`, if given, are all the data that it will stand for, one at a time."""
     traced = Traced(node, FLOAT if dtype is float else dtype_for(dtype))
-    traced.values = values
+    traced.row_values = values
     return traced
 
 
@@ -423,6 +425,8 @@ def as_traced(x: Any) -> Traced:
         if len(shapes := {item.shape for item in items}) > 1:
             raise ModelError(f"cannot make one array from items of shapes {sorted(shapes)}")
         return Traced(g.stack([item.node for item in items]), common_dtype(*items))
+    if getattr(x, "hides_nan", False):
+        faults.warn_of_hidden_nan()
     array = as_numbers(x)
     dtype = _KINDS[array.dtype.kind]
     return Traced(g.constant(lasting(array, dtype)), dtype)

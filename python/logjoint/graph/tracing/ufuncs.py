@@ -45,10 +45,10 @@ def ufunc(*names: str) -> Callable[[Implementation], Implementation]:
 
 def _shifted_values(op: str, a: Traced, b: Traced) -> Any:
     """What `group - 1` stands for in the steps of a loop, so that it is checked as an index."""
-    row, shift = (a, b) if b.values is None else (b, a)
-    if not getattr(row.values, "is_data", False) or not shift.node.is_constant:
+    row, shift = (a, b) if b.row_values is None else (b, a)
+    if not getattr(row.row_values, "is_data", False) or not shift.node.is_constant:
         return None
-    return _SHIFTS[op](*(x.values if x is row else x.known() for x in (a, b)))
+    return _SHIFTS[op](*(x.row_values if x is row else x.known() for x in (a, b)))
 
 
 def _arithmetic(op: str, on_booleans: str | None) -> Callable[[Traced, Traced], Traced]:
@@ -59,7 +59,7 @@ def _arithmetic(op: str, on_booleans: str | None) -> Callable[[Traced, Traced], 
             return Traced(g.apply(on_booleans, a.node, b.node), BOOL)
         result = Traced(g.apply(op, a.node, b.node), INT)
         if op in _SHIFTS and not result.shape:
-            result.values = _shifted_values(op, a, b)
+            result.row_values = _shifted_values(op, a, b)
         return result
 
     return apply
@@ -96,8 +96,8 @@ def astype(x: Traced, dtype: DTypeLike, copy: bool = True) -> Traced:
     if target is BOOL:
         return +truth(x)
     result = Traced((trunc(x) if target is INT else x).node, target)
-    if x.values is not None:
-        result.values = x.values.astype(target)
+    if x.row_values is not None:
+        result.row_values = x.row_values.astype(target)
     return result
 
 
