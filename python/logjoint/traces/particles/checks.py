@@ -34,7 +34,7 @@ class Report:
         self.code = plan.output_flag(_first_failure(checks))
         keys = (node for check in checks for node in check.entry.indices)
         self._keys = {node: plan.output(node) for node in dict.fromkeys(keys) if plan.varies(node)}
-        self._excuses = [check.excuse and plan.output(check.excuse) for check in checks]
+        self._excuses = [None if c.excuse is None else plan.output(c.excuse) for c in checks]
 
     def __call__(self, call: "Call", results: "Results") -> None:
         positions, numbers = np.divmod(
