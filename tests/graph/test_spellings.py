@@ -208,6 +208,19 @@ def softmax_with_a_reference(x):
     return chosen(np.stack([each / sum(odds) for each in odds], axis=1))
 
 
+@spelling(gather=0)
+def differences_of_a_distribution_function(x):
+    below = 1 / (1 + np.exp(x[0] * Y[0, :, None] - np.cumsum(np.exp(x[1:3]))))
+    return chosen(np.diff(below, axis=1, prepend=0, append=1))
+
+
+@spelling()
+def powers_of_ratios(x):
+    times, scales, shape = np.abs(Y[0]), np.exp(x[0] * Y[1]), np.exp(x[1])
+    doses = LABELS / scales
+    return np.sum(np.log(shape * (times / scales) ** (shape - 1)) - doses ** (1 + shape))
+
+
 def model_of(function):
     @lj.model
     def model():

@@ -9,7 +9,7 @@ from logjoint.bugs.language.mapped import Mapped
 from logjoint.bugs.limits import MAX_CELLS
 from logjoint.distributions import Categorical, Distribution, Normal
 from logjoint.distributions.composed import distinct_rows, inside, repeated, unless_invalid
-from logjoint.distributions.multivariate.categories import draw_category, take_entries
+from logjoint.distributions.multivariate.categories import draw_category, take_chances
 from logjoint.distributions.noise import Noise
 from logjoint.distributions.supports import Bounded, Integers, Support
 from logjoint.errors import ModelError
@@ -56,7 +56,7 @@ class Weighted(Categorical):
             return Categorical(logits=logits).logpdf(x)
         category, known = self._nearest(x)
         table, index = distinct_rows(self.probs, 1)
-        logs = np.log(take_entries(table, category, index))
+        logs = np.log(take_chances(table, category, index))
         return inside(known, logs - repeated(np.log(_total(table)), index))
 
     def _draw(self, noise: Noise) -> Any:

@@ -14,6 +14,7 @@ from logjoint.graph.ops.markov import log_add, possible
 # Up to this many combinations are kept as separate arrays, so that all the work on a row fuses
 # into one loop, and what does not differ by row is done once.
 MOST_SEPARATE = 25
+_LEAST_RULED_OUT = 0.1
 
 
 @dataclass
@@ -97,10 +98,29 @@ class Table:
         entries = [possible(entry, is_guarded=width > count) for entry in self.entries]
         if not self.is_matrix:
             rest = width // count
-            return Table([log_add(entries[k::rest]) for k in range(rest)], self.length)
+            return Table([_log_sum(entries[k::rest]) for k in range(rest)], self.length)
         (matrix,) = entries
         sums = g.logsumexp(g.reshape(matrix, (matrix.shape[0], count, -1)), 1)
         return Table([sums], self.length).columns(np.arange(sums.shape[1]))
+
+
+def _log_sum(terms: list[Node]) -> Node:
+    """Of two terms, a row needs only one if the data rule the other out."""
+    total = log_add(terms)
+    for term, other in (terms, terms[::-1]) if len(terms) == 2 else ():
+        is_out = _ruled_out(term)
+        if is_out.size > 1 and is_out.mean() > _LEAST_RULED_OUT:
+            total = g.where(is_out, other, total)
+    return total
+
+
+def _ruled_out(log_weight: Node, depth: int = 8) -> Array:
+    if log_weight.is_constant:
+        return np.asarray(log_weight.attr == -np.inf)
+    is_out = np.zeros((), bool)
+    for arg in log_weight.args if depth and log_weight.op in ("add", "possible") else ():
+        is_out = is_out | _ruled_out(arg, depth - 1)
+    return is_out
 
 
 class Factor(NamedTuple):

@@ -25,8 +25,11 @@ from logjoint.distributions.noise import Noise, TracedNoise
 from logjoint.distributions.supports import SHORT_VECTOR, Integers, OrderedSupport, Simplex, Support
 from logjoint.graph import build as g
 from logjoint.graph.node import Node, Shape
+from logjoint.graph.ops.indexing import has_fixed_rows, row_numbers
 from logjoint.graph.ops.markov import draw_categories
 from logjoint.graph.tracing import Traced, as_node, functions
+
+_FEWEST_BY_COLUMN, _MOST_BY_COLUMN = 32, 12
 
 
 class _Categories(ComposedScalar):
@@ -104,7 +107,7 @@ class Categorical(Chances, _Categories):
         category, known = self._nearest(x)
         logits = self._known_logits()
         table, index = distinct_rows(self.probs if logits is None else logits, 1)
-        entries = take_entries(table, category, index)
+        entries = (take_chances if logits is None else take_entries)(table, category, index)
         if logits is not None:
             careful = take_entries(functions.log_softmax(table, -1), category, index)
             if not isinstance(table, Traced):
@@ -196,6 +199,28 @@ class OrderedLogistic(_Categories):
                 gap = functions.formula("log1mexp", start - end)
             result = result + np.where(has_below & has_above, gap, 0.0)
         return unless_invalid((steps <= 0).all(axis=-1), result)
+
+
+def take_chances(table: Any, category: Any, rows: Any) -> Any:
+    """`take_entries` for chances, all of which are computed anyway in order to check them.
+
+    A few are then picked column by column, which needs no table in memory.
+    """
+    is_computed = rows is None and type(table) is Traced and table.node.op != "placeholder"
+    is_fixed = (
+        is_computed and type(category) is not Traced and np.size(category) >= _FEWEST_BY_COLUMN
+    )
+    if not is_fixed or table.shape[:-1] != category.shape or table.shape[-1] > _MOST_BY_COLUMN:
+        return take_entries(table, category, rows)
+    return sum(_column(table, k) * (category == k) for k in range(table.shape[-1]))
+
+
+def _column(table: Traced, k: int) -> Any:
+    """A table that was filled in by assignments is a gather, whose columns are slices."""
+    node = table.node
+    if node.op == "gather" and node.args[0].ndim == 1 and has_fixed_rows(node):
+        return Traced(g.pick(node.args[0], row_numbers(node.args[1])[..., k]))
+    return table[..., k]
 
 
 def take_entries(table: Any, position: Any, rows: Any = None) -> Any:

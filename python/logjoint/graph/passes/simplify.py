@@ -168,7 +168,7 @@ def _log(node: Node) -> Node | None:
     if x.op == "mul":
         for first, second in (x.args, x.args[::-1]):
             is_free = second.size < x.size or second.is_constant or second.op == "exp"
-            if first.op in ("exp", "expit") and is_free:
+            if first.op == "exp" or (first.op == "expit" and is_free):
                 return apply("log", first) + apply("log", second)
     return None
 

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from logjoint.graph import build as g
+from logjoint.graph.node import Node
 from logjoint.graph.tracing.faults import TracingError, caret_for_power
 from logjoint.graph.tracing.traced import (
     BOOL,
@@ -150,7 +151,20 @@ def power(x: Traced, y: Traced) -> Traced:
     base = where(is_zero, 1.0, x)
     general = g.optimistic((y * base.log()).exp().node, formula("power", base, y).node)
     at_zero = where(y == 1, x, where(y > 0, 0.0, where(y == 0, 1.0, np.inf)))
-    return where(is_zero, at_zero, general)
+    exact = where(is_zero, at_zero, general)
+    if _may_stay_zero(x.node):
+        return exact
+    return Traced(g.optimistic((y * x.log()).exp().node, exact.node))
+
+
+def _may_stay_zero(node: Node, depth: int = 4) -> bool:
+    """False if the node is zero at no more than stray points."""
+    if node.is_constant:
+        return not node.attr.all()
+    if not depth or node.op not in ("mul", "div", "view", "gather"):
+        return node.op != "exp"
+    factors = node.args if node.op == "mul" else node.args[:1]
+    return any(_may_stay_zero(factor, depth - 1) for factor in factors)
 
 
 @ufunc("floor")
