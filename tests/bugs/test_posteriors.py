@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from scipy.special import ndtr
 
 import logjoint as lj
 
@@ -70,3 +71,14 @@ def test_redrawn_observations_reach_their_children():
     assert draws["k"].mean() == pytest.approx(1.75, abs=0.03)
     assert np.abs(draws["w"] - 100 * (draws["k"] - 1)).max() < 1
     assert draws["u"].mean() == pytest.approx(1, rel=0.1)
+
+
+def test_ordinal_probit_with_a_missing_response():
+    text = """m ~ dnorm(0, 1); c[1] <- 0; d ~ dexp(1); c[2] <- d
+    for (i in 1:4) { t[i] ~ dnorm(m, 1); k[i] ~ dinterval(t[i], c) }"""
+    model = lj.bugs.compile(text, {"k": [0, 1, 2, np.nan]})
+    fit = lj.mcmc(model, draws=2000, rng=0, progress=False)
+    m, d = np.meshgrid(np.linspace(-5, 5, 400), np.linspace(0, 10, 400))
+    weights = np.exp(-(m**2) / 2 - d) * ndtr(-m) * (ndtr(d - m) - ndtr(-m)) * ndtr(m - d)
+    for name, grid in (("m", m), ("d", d)):
+        assert fit[name].mean() == pytest.approx(np.average(grid, weights=weights), abs=0.05)

@@ -100,7 +100,7 @@ def attach_cuts(by_name: dict[str, list[Relation]], data: dict[str, Datum]) -> N
     Its statement then waits for the cuts, and can take them as bounds.
     """
     for name, relations in by_name.items():
-        if name not in data or data[name].is_text or np.isnan(data[name].values).any():
+        if name not in data or data[name].is_text or np.isnan(data[name].values).all():
             continue
         for relation in relations:
             match relation.value:
@@ -131,6 +131,8 @@ def follows_cuts(piece: Piece, relation: Relation | None = None) -> bool:
 
 def _between_cuts(resolver: Resolver, bounds: Bounds, scope: Scope) -> Pair:
     assert bounds.lower is not None and bounds.upper is not None
+    if common(resolver.term(bounds.lower, scope).status() == UNKNOWN):
+        return None, None  # a missing response
     counts = resolver.whole_number(bounds.lower, scope, "the value of dinterval")
     cuts = with_rank(resolver.term(bounds.upper, scope), 1)
     if cuts is None or counts.min() < 0 or counts.max() > cuts.shape[0]:
