@@ -9,6 +9,7 @@
 //   tail(side, x, parameters...)           the terms of the log of P(X <= x) or P(X > x)
 //   looped_tail(side, x, parameters...)    the same from a series: on lanes, but not for the graph
 //   exact_tail(side, x, parameters...)     it needs at least one of these three
+//   exact_log_mass(lower, upper, ...)      optional: for a density with a deep trough
 // The exact ones see only valid parameters and a finite x of the support. One that is absent is
 // taken from the line above it.
 #pragma once
@@ -122,7 +123,14 @@ Law<T> law_of(const T* parameters) {
   for (std::size_t i = 0; i < kCount; ++i) {
     valid = valid && Family::kParameters[i].contains(static_cast<double>(value_of(parameters[i])));
   }
-  return {parameters, logpdf, tail, change, lowest, highest, Family::kDiscrete, valid};
+  Law<T> law{parameters, logpdf, tail, change, lowest, highest, Family::kDiscrete, valid};
+  if constexpr (requires { &Family::template exact_log_mass<T>; }) {
+    law.mass_inside = [](T lower, T upper, const T* given) {
+      return unpack<kCount>(
+          given, [&](auto... each) { return Family::exact_log_mass(lower, upper, each...); });
+    };
+  }
+  return law;
 }
 
 // A family's formula takes kPoints arguments of its own, then the parameters.
@@ -251,7 +259,8 @@ struct Quantile : FamilyFormula<Family, 3> {
 
   template <Scalar T>
   static T exact_at(const T* arguments) {
-    return law_of<Family>(arguments + 3).quantile(arguments[0], arguments[1], arguments[2]);
+    return quantile_between(law_of<Family>(arguments + 3), arguments[0], arguments[1],
+                            arguments[2]);
   }
 };
 

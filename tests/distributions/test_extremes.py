@@ -299,3 +299,19 @@ def test_angles_from_zero_to_two_pi_are_refused_with_the_mend():
 
     with pytest.raises(lj.ModelError, match=r"heading\[1\].*radians \+ np.pi"):
         lj.LogDensityFunction(compass())
+
+
+@pytest.mark.parametrize("concentration", [20, 50, 300])
+def test_the_mass_in_a_trough_between_two_heavy_tails(concentration):
+    with mp.workdps(30):
+        area = mp.quad(
+            lambda t: mp.exp(concentration * (mp.cos(t - 3) + 1)), np.linspace(-1, 1, 41)
+        )
+        expected = mp.log(area / (2 * mp.pi * mp.besseli(0, concentration))) - concentration
+    assert lj.VonMises(3, concentration).log_mass(-1, 1) == pytest.approx(
+        float(expected), rel=1e-11
+    )
+    distribution, levels = lj.VonMises(3, concentration), np.array([0.01, 0.5, 0.9])
+    ends = _core.Formula("von_mises.quantile")(levels, -1, 1, 3, concentration)
+    shares = np.exp(distribution.log_mass(-1, ends) - distribution.log_mass(-1, 1))
+    assert shares == pytest.approx(levels, rel=1e-8)

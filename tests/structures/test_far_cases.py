@@ -3,8 +3,10 @@
 import mpmath as mp
 import numpy as np
 import pytest
+from scipy import stats
 
 import logjoint as lj
+from logjoint import _core
 from structures.far_cases import CASES
 
 
@@ -72,6 +74,12 @@ def test_tails_of_a_far_truncation(depth):
     assert above.logsf(steps / depth) == pytest.approx(-steps, rel=1e-9)
     assert below.logcdf(-steps / depth) == pytest.approx(-steps, rel=1e-9)
     assert above.logcdf(1 / depth) == pytest.approx(np.log1p(-np.exp(-1)), rel=1e-9)
+
+    for excess in (above.sample(1, 300), -below.sample(1, 300)):
+        assert stats.kstest(excess * depth, stats.expon.cdf).pvalue > 0.01
+    levels = np.array([1e-9, 0.3, 0.999])
+    quantiles = _core.Formula("normal.quantile")(levels, 0, 2 / depth, -depth, 1)
+    assert quantiles * depth == pytest.approx(-np.log1p(levels * np.expm1(-2)), rel=1e-9)
 
     @lj.model
     def model():

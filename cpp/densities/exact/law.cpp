@@ -32,6 +32,23 @@ std::optional<T> log_sliver_mass(const Law<T>& law, const Window<T>& window) {
   return middle + log(integrate_panel(relative, T(0.0), width));
 }
 
+// By halving on the mass itself, since the tails do not move. The last step gives the slopes.
+template <Scalar T>
+T quantile_in_trough(const Law<T>& law, const Window<T>& window, T probability) {
+  const auto mass_to = [&](T x) { return law.mass_inside(window.lower, x, law.parameters); };
+  const T target = log(probability) + mass_to(window.upper);
+  Wide x = value_of(window.lower);
+  Wide step = value_of(window.upper) - x;
+  for (int halving = 0; halving < 50; ++halving) {
+    step /= 2;
+    if (mass_to(x + step) < target) x += step;
+  }
+  x += step / 2;
+  const T miss = target - mass_to(x);
+  const T drift = probability > 0.0 ? miss - value_of(miss) : T(0.0);
+  return x + drift * exp(value_of(target - law.logpdf(x)));
+}
+
 // The double that has as many doubles between it and `low` as between it and `high`.
 double halfway(double low, double high) {
   const auto rank = [](double x) {
@@ -115,6 +132,7 @@ T Law<T>::log_mass(T lower, T upper) const {
   if (from_above) part = log_tail(Side::upper, window.upper);
   if (part == -kInfinity) return whole;
   if (whole - part < kSliver * (1.0 - whole)) {
+    if (mass_inside != nullptr) return mass_inside(window.lower, window.upper, parameters);
     if (const auto mass = log_sliver_mass(*this, window)) return *mass;
   }
   return part < whole ? whole + log1mexp(part - whole) : T(-kInfinity);
@@ -138,6 +156,9 @@ T Law<T>::quantile(T probability, T lower, T upper) const {
   const Wide low = value_of(window.lower);
   const Wide high = value_of(window.upper);
   if (discrete) return search.among_whole_numbers(low, high);
+  if (mass_inside != nullptr && resolution < kSliver * (1 - value_of(target))) {
+    return quantile_in_trough(*this, window, probability);
+  }
   if (resolution < 1e-10 && log_sliver_mass(*this, window)) {
     return window.lower + probability * (window.upper - window.lower);
   }

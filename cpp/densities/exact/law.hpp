@@ -17,6 +17,8 @@ struct Law {
   T (*log_change)(T x, T step, const T* parameters);
   Wide lowest, highest;
   bool discrete, valid;
+  // Null unless a wide window can hold next to nothing of both tails, as a trough does.
+  T (*mass_inside)(T lower, T upper, const T* parameters) = nullptr;
 
   T logpdf(T x) const;
   T log_tail(Side side, T x) const;

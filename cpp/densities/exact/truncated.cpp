@@ -13,6 +13,7 @@ namespace {
 constexpr Wide kFarBelow = -1e7;
 // Masses that take longer than this to fall by a factor of e are integrated, not summed.
 constexpr Wide kLongestSummedScale = 100;
+constexpr int kMostNewtonSteps = 50;
 
 template <Scalar T>
 struct Descent {
@@ -51,13 +52,10 @@ struct Descent {
   }
 };
 
-}  // namespace
-
+// The way down across a window of this log mass, if it lies far in a tail.
 template <Scalar T>
-T logpdf_between(const Law<T>& law, T x, T lower, T upper) {
-  const T log_mass = law.log_mass(lower, upper);
-  const T plain = law.logpdf(x) - log_mass;
-  if (!(log_mass < kFarBelow && law.logpdf(x) > -kInfinity)) return plain;
+std::optional<Descent<T>> far_descent(const Law<T>& law, T log_mass, T lower, T upper) {
+  if (!(log_mass < kFarBelow && log_mass > -kInfinity)) return {};
   const Window<T> window(law, lower, upper);
   const T first = law.discrete ? window.lower + 1.0 : window.lower;
   const T length = window.upper - first;
@@ -66,15 +64,44 @@ T logpdf_between(const Law<T>& law, T x, T lower, T upper) {
   const bool from_upper = rise > 0.0;
   const Descent<T> descent{law, from_upper ? window.upper : first, length, from_upper ? -1 : 1};
   // On a circle, a window may fall and rise again.
-  if (is_finite(value_of(rise)) && descent.log_height(0.5 * length) < -abs(rise) - 1.0 &&
-      abs(rise) < 50.0) {
-    return plain;
-  }
-  const T distance = descent.direction * ((law.discrete ? floor(x) : x) - descent.start);
-  const T result = descent.log_height(distance) - log(descent.relative_mass());
+  if (abs(rise) < 50.0 && descent.log_height(0.5 * length) < -abs(rise) - 1.0) return {};
+  return descent;
+}
+
+}  // namespace
+
+template <Scalar T>
+T logpdf_between(const Law<T>& law, T x, T lower, T upper) {
+  const T log_mass = law.log_mass(lower, upper);
+  const T plain = law.logpdf(x) - log_mass;
+  const auto descent = far_descent(law, log_mass, lower, upper);
+  if (!descent || !is_finite(value_of(plain))) return plain;
+  const T distance = descent->direction * ((law.discrete ? floor(x) : x) - descent->start);
+  const T result = descent->log_height(distance) - log(descent->relative_mass());
   return is_finite(value_of(result)) ? result : plain;
 }
 
+template <Scalar T>
+T quantile_between(const Law<T>& law, T probability, T lower, T upper) {
+  if (law.discrete || !(probability > 0.0 && probability < 1.0)) {
+    return law.quantile(probability, lower, upper);
+  }
+  const auto whole = far_descent(law, law.log_mass(lower, upper), lower, upper);
+  if (!whole) return law.quantile(probability, lower, upper);
+  const T share = whole->direction > 0 ? probability : 1.0 - probability;
+  // The mass is concave in the distance, so Newton's steps approach from below.
+  T missing = share * whole->relative_mass();
+  const T target = missing;
+  Descent<T> part{law, whole->start, 0.0, whole->direction};
+  for (int step = 0; step < kMostNewtonSteps && missing > 1e-13 * target; ++step) {
+    part.length = part.length + missing / exp(part.log_height(part.length));
+    missing = target - part.relative_mass();
+  }
+  return part.start + part.direction * part.length;
+}
+
+template Wide quantile_between(const Law<Wide>&, Wide, Wide, Wide);
+template WideDual quantile_between(const Law<WideDual>&, WideDual, WideDual, WideDual);
 template Wide logpdf_between(const Law<Wide>&, Wide, Wide, Wide);
 template WideDual logpdf_between(const Law<WideDual>&, WideDual, WideDual, WideDual);
 

@@ -54,6 +54,12 @@ struct VonMises : Continuous {
     return -softplus(toward(side, above - below));
   }
 
+  template <Scalar T>
+  static T exact_log_mass(T lower, T upper, T loc, T concentration) {
+    return log_arc(lower - wrapped(loc), upper - lower, concentration) +
+           logpdf(T(0.0), T(0.0), concentration).sum;
+  }
+
  private:
   // The mass from an angle up to the trough that is nearest, or less that from the trough up.
   template <class T>
