@@ -1,5 +1,7 @@
 """Variables whose cells have different roles, in predictions and flat vectors."""
 
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -142,3 +144,29 @@ def test_deviance_counts_what_is_observed_after_conditioning(change, data, obser
     fit = run(change(lj.bugs.compile(text, data, deviance=True)))
     expected = (np.log(2 * np.pi) + (fit["m"][..., None] - observed) ** 2).sum(axis=-1)
     np.testing.assert_allclose(fit["deviance"], expected)
+
+
+@pytest.mark.parametrize(
+    ("undo", "series"),
+    [
+        (lambda model: model.condition({"y[2]": 5}).decondition(), X),
+        (lambda model: model.fix({"y[2]": 5}).unfix(), X),
+        (lambda model: pickle.loads(pickle.dumps(model.fix(y=-X))).unfix("y"), X),
+        (lambda model: model.condition({"y[2]": 5}).fix({"y[2]": 7}).unfix("y[2]"), [1, 5, 3]),
+    ],
+)
+def test_undoing_a_change_restores_the_data_that_bugs_nodes_read(undo, series):
+    text = "m ~ dnorm(0, 1); y[1] ~ dnorm(m, 1); for (t in 2:3) { y[t] ~ dnorm(y[t - 1], 1) }"
+    found = lj.log_likelihood(undo(lj.bugs.compile(text, {"y": X})), {"m": 0.0})
+    assert found == pytest.approx(lj.Normal(0, 1).logpdf(np.diff(series, prepend=0)).sum())
+
+
+def test_submodels_cannot_label_one_dim_differently():
+    @lj.model
+    def both(labels):
+        lj.submodel("first", LEVELS)
+        lj.submodel("second", LEVELS.with_coords(site=labels))
+
+    assert lj.LogDensityFunction(both(["a", "b", "c"])).dimension == 6
+    with pytest.raises(lj.ModelError, match="dim 'site' different labels"):
+        lj.LogDensityFunction(both(["c", "b", "a"]))

@@ -61,7 +61,7 @@ class Body:
             if name not in self.plan.variables and name not in in_data_block
         ]
 
-    def with_data(self, changes: ValueTree, released: tuple[VarName, ...] = ()) -> "Body":
+    def with_data(self, changes: ValueTree, released: tuple[VarName, ...]) -> "Body":
         """With new values, or NA, in those observed arrays that the translation depends on."""
         data = dict(self.data)
         for name in self.plan.built_in & data.keys():
@@ -94,22 +94,25 @@ class BugsModel(Model):
     """What `compile` and `load` return. Printing it lists its nodes."""
 
     function: Body
+    first: Body | None = None  # As compiled, if conditioning has since changed its data.
 
     def condition(self, values: Any = None, /, **named: Any) -> Self:
-        model = super().condition(values, **named)
-        return model.replace(function=self.function.with_data(model.conditioned))
+        return super().condition(values, **named)._translated_again()
 
     def fix(self, values: Any = None, /, **named: Any) -> Self:
-        model = super().fix(values, **named)
-        return model.replace(function=self.function.with_data(model.fixed))
+        return super().fix(values, **named)._translated_again()
 
     def decondition(self, *addresses: Any) -> Self:
-        model = super().decondition(*addresses)
-        return model.replace(function=self.function.with_data(ValueTree(), model.released))
+        return super().decondition(*addresses)._translated_again()
 
-    def take_graph(self) -> ModelGraph | None:
-        graph, self.function.first_graph = self.function.first_graph, None
-        return graph if graph is not None and graph.model is self else None
+    def unfix(self, *addresses: Any) -> Self:
+        return super().unfix(*addresses)._translated_again()
+
+    def _translated_again(self) -> Self:
+        """Always from the first data, so that undoing a change brings them back."""
+        first = self.first or self.function
+        body = first.with_data(self.conditioned | self.fixed, self.released)
+        return self.replace(function=body, first=None if body is first else first)
 
     def for_prediction(self) -> Self:
         """The same model with no observation built in, so that new ones reach their children."""

@@ -81,6 +81,8 @@ class Run:
                 self.conditionings[prefix] = Conditioning(model, prefix, len(outer.loop_shape))
             conditionings = (self.conditionings[prefix], *conditionings)
         for dim, labels in model.coords.items():
+            if dim not in self.model.coords:
+                shapes.check_same_labels(dim, self.coords.get(dim, labels), labels)
             self.coords.setdefault(dim, labels)
         self.scope = Scope(prefix, model.spelling, conditionings, outer.loop_shape)
         try:

@@ -106,6 +106,14 @@ def check_order(
             )
 
 
+def check_same_labels(dim: str, first: Any, second: Any) -> None:
+    """A run has one set of labels for each dim, however many submodels give it some."""
+    if first is not second and first.tolist() != second.tolist():
+        raise ModelError(
+            f"two submodels give the dim '{dim}' different labels. Give each a dim of its own name"
+        )
+
+
 def check_dims(
     dims: tuple[str | None, ...], shape: Shape, coords: Mapping[str, Any], lengths: dict[str, int]
 ) -> None:
