@@ -5,6 +5,7 @@ traced once, on the arrays that vectorising makes of the parameters and values.
 """
 
 from collections.abc import Hashable, Sequence
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -20,7 +21,8 @@ from logjoint.modeling.site import Site
 from logjoint.modeling.site_graph import SiteGraph
 from logjoint.modeling.stacking import aligned, as_value
 
-_SETTINGS = (str, int, bool)
+_SETTINGS = frozenset((str, int, bool))
+_SHAPE_AND_TYPE = attrgetter("shape", "dtype.kind")
 
 
 class _Density:
@@ -59,9 +61,9 @@ class Repeats:
         if not is_own or isinstance(site.distribution, Family) or record.value.size > LARGEST_ROW:
             return False
         arguments = [site.value]
-        form = (_form(site.distribution, arguments), *[(x.shape, x.dtype.kind) for x in arguments])
+        form = (_form(site.distribution, arguments), *map(_SHAPE_AND_TYPE, arguments))
         args = tuple([argument.node for argument in arguments])
-        if all(arg.op == "constant" for arg in args):
+        if {arg.op for arg in args} == {"constant"}:
             return False
         if density := self._many.get(form):
             record.log_density = Node("deferred", args, density.shape, density)

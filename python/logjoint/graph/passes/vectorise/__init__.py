@@ -37,13 +37,15 @@ __all__ = ["vectorise"]
 @collector_paused()
 def vectorise(roots: Sequence[Node]) -> list[Node]:
     """Nodes with the same values as the roots, up to the order in which sums are taken."""
-    roots = side_by_side(with_steps_packed(roots, _packed))
-    return with_tiny_steps_recast(spelt_out(_packed(roots)))
+    order = topological(roots)
+    if "scan" in {node.op for node in order}:
+        roots = side_by_side(with_steps_packed(roots, _packed))
+        order = topological(roots)
+    roots = _packed(roots) if has_repeats(order) else roots
+    return with_tiny_steps_recast(spelt_out(roots))
 
 
 def _packed(roots: Sequence[Node]) -> list[Node]:
-    if not has_repeats(topological(roots)):
-        return list(roots)
     table, replacements = _rerolled(roots, Table(roots, {}))
     if joined := join_groups(table) | join_masked(table):
         table = Table(roots, replacements | joined)

@@ -15,7 +15,7 @@ from logjoint.graph.ops.recurrence import Course
 from logjoint.graph.ops.scan import Body, rebuild, scan_states
 from logjoint.graph.passes.vectorise.forward import as_markov_chains
 from logjoint.graph.passes.vectorise.scalars import elements, gains_from_scalars, spell_out
-from logjoint.graph.passes.vectorise.table import all_equal
+from logjoint.graph.passes.vectorise.table import all_equal, has_repeats
 from logjoint.graph.strides import positions
 
 FEWEST_SIDE_BY_SIDE = 4
@@ -35,7 +35,7 @@ def with_steps_packed(roots: Sequence[Node], vectorise: Vectorise) -> list[Node]
     """Vectorises the Python loops inside each step."""
     new = {}
     for node in topological(roots):
-        if node.op == "scan":
+        if node.op == "scan" and has_repeats(topological(node.attr.results)):
             results = tuple(vectorise(node.attr.results))
             if results != node.attr.results:
                 packed = Node("scan", node.args, node.shape, replace(node.attr, results=results))
