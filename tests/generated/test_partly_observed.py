@@ -170,3 +170,18 @@ def test_submodels_cannot_label_one_dim_differently():
     assert lj.LogDensityFunction(both(["a", "b", "c"])).dimension == 6
     with pytest.raises(lj.ModelError, match="dim 'site' different labels"):
         lj.LogDensityFunction(both(["c", "b", "a"]))
+
+
+def test_missing_data_in_a_loop_at_addresses_from_the_data():
+    @lj.model
+    def placed(places, y):
+        slope = lj.sample("slope", lj.Normal(0, 10))
+        lj.vmap(lambda i, y: lj.sample(("y", i), lj.Normal(slope * i, SHARP), obs=y), places, y)
+
+    model = placed([1, 4, 3], GAPPY)
+    fit = run(model)
+    assert_near(fit["y[1, 4]"], 4.0)
+    assert_near(lj.predict(model, fit, rng=1)["y[1, 4]"], 4.0)
+    density = lj.LogDensityFunction(model)
+    values = {"slope": 1.0, "y[1, 4]": 4.001}
+    assert density(density.unconstrain(values)) == pytest.approx(lj.log_joint(model, values))

@@ -353,6 +353,9 @@ class _SymbolicRun(Run):
         Run.visit_given(self, event, given)
         for part, *_ in self.visits[count:]:
             part.loop, part.step, part.loop_shape = site.loop, site.step, site.loop_shape
+            if event.address.is_dynamic and part.mask is not None and not site.indices:
+                spanned = indices.spanning(site.address.index, part.mask.shape)
+                part.address = site.address.with_index(indices.restricted(spanned, part.mask))
             if site.active is not None:
                 part.active = site.active
                 if part.mask is not None:
