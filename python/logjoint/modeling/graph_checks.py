@@ -3,6 +3,7 @@
 import pickle
 import sys
 from collections.abc import Collection, Sequence
+from importlib import import_module
 from types import FunctionType
 from typing import TYPE_CHECKING, Any
 
@@ -46,7 +47,8 @@ def check_graph(model: "Model", sites: Sequence[SiteGraph], dynamic: bool) -> No
 
 def random_states(model: "Model") -> list[Any]:
     """The states of the global generators, and of those that the model's function can see."""
-    states: list[Any] = [sys.modules["random"].getstate()] if "random" in sys.modules else []
+    # Importing waits for a module that another thread has only begun to import.
+    states: list[Any] = [import_module("random").getstate()] if "random" in sys.modules else []
     if "numpy.random" in sys.modules:
         function = model.function
         seen = [*model.args, *model.kwargs.values()]

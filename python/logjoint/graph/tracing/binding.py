@@ -4,6 +4,7 @@ import copy
 import dataclasses
 import sys
 from collections.abc import Mapping
+from importlib import import_module
 from types import SimpleNamespace
 from typing import Any
 
@@ -74,7 +75,7 @@ def _is_numeric(items: Any) -> bool:
 
 class _Binder:
     def __init__(self) -> None:
-        self.pandas: Any = sys.modules.get("pandas")
+        self.pandas: Any = import_module("pandas") if sys.modules.get("pandas") else None
         self.indexes: dict[int, tuple[str, Any]] = {}
 
     def check_index(self, index: Any, name: str) -> None:
