@@ -153,6 +153,8 @@ def _matmul(node: Node) -> Node | None:
     is_slight = a.shape[-2] * b.shape[-1] <= _LONGEST_SHORT_AXIS
     if inner > (_LONGEST_SHORT_AXIS if is_slight else _LONGEST_SHORT_PRODUCT):
         return None
+    if node.shape[1:] == (1,) and min(a.shape) > _LONGEST_SHORT_PRODUCT:
+        return reshape(reduce_sum(a * reshape(b, (inner,)), 1), node.shape)
     first, *rest = (
         reshape(_slice(a, 1, k), (*a.shape[:-1], 1))
         * reshape(_slice(b, 2, k), (*b.shape[:-2], 1, -1))

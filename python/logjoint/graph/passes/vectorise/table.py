@@ -47,13 +47,15 @@ def all_equal(nodes: Sequence[Node]) -> bool:
 
 def has_repeats(nodes: Sequence[Node]) -> bool:
     """False if there is surely nothing to pack or reroll."""
-    if len(nodes) > LARGEST_ROW or any(len(x.args) >= FEWEST_ROWS for x in nodes):
+    if len(nodes) > LARGEST_ROW:
         return True
     counts = Counter(
-        (x.op, x.attr, x.shape, x.args[0].size) if x.shape else (x.op, x.attr)
+        (x.op, x.attr, x.shape, *[arg.op for arg in x.args], x.shape and x.args[0].size)
         for x in nodes
         if x.args and x.op != "view"
     )
+    stacks = (x for x in nodes if len(x.args) >= FEWEST_ROWS)
+    counts.update((x, arg.op) for x in stacks for arg in x.args)
     return max(counts.values(), default=0) >= FEWEST_ROWS
 
 
