@@ -37,7 +37,15 @@ struct Descent {
   T relative_mass() const {
     const auto height = [this](T distance) { return exp(log_height(distance)); };
     const Wide reach = scale();
-    if (!law.discrete) return integrate_outward(height, length, reach);
+    if (!law.discrete) {
+      // Usually the log height is -rate t - bend t^2 with next to no bend.
+      const T first = log_height(reach);
+      const T bend = (first - 0.5 * log_height(2 * reach)) / square(reach);
+      const T rate = -first / reach - bend * reach;
+      const bool is_straight = first < -0.01 && abs(bend) < 1e-7 * square(rate);
+      if (is_straight && length > 40.0 / rate) return (1.0 - 2.0 * bend / square(rate)) / rate;
+      return integrate_outward(height, length, reach);
+    }
     if (reach < kLongestSummedScale) {
       T sum = 1.0;
       T mass = 1.0;

@@ -10,7 +10,7 @@ from logjoint import _core
 from logjoint.distributions.base import Distribution, as_generator, as_parameter, shape_of
 from logjoint.distributions.compiled import evaluate_formula
 from logjoint.distributions.noise import Noise, TracedNoise
-from logjoint.distributions.supports import Bounded, Integers, Interval, Real
+from logjoint.distributions.supports import Bounded, Integers, Interval, Real, choose
 from logjoint.errors import ModelError
 from logjoint.graph import build as g
 from logjoint.graph.node import Node, Shape
@@ -78,16 +78,20 @@ class Family(Distribution):
             return super().log_mass(lower, upper)
         return self._evaluate(".log_mass", lower, upper)
 
+    @np.errstate(invalid="ignore")
     def logpdf_between(self, x: Any, lower: Any = None, upper: Any = None) -> Any:
         mass = self.log_mass(lower, upper)
         if not isinstance(mass, Traced) and np.all(mass > -_core.LARGE):
             return self.logpdf(x) - mass
-        exact = self._evaluate(".logpdf_between", x, *self._bounds(lower, upper))
+        # The exact formula is slow, but returns at once from the empty windows that stand for
+        # those which do not need it.
+        own, is_near = self.logpdf(x), mass > -_core.LARGE
+        lower, upper = self._bounds(lower, upper)
+        point, start = (choose(is_near, np.inf, each) for each in (x, lower))
+        exact = choose(is_near, own - mass, self._evaluate(".logpdf_between", point, start, upper))
         if not isinstance(mass, Traced):
-            return exact
-        return functions.optimistic(
-            self.logpdf(x) - functions.formula("truncation.log_divisor", mass), exact
-        )
+            return exact if isinstance(exact, Traced) else exact[()]
+        return functions.optimistic(own - functions.formula("truncation.log_divisor", mass), exact)
 
     def log_mass_between(self, first: Any, last: Any, lower: Any, upper: Any) -> Any:
         part, whole = self.log_mass(first, last), self.log_mass(lower, upper)
