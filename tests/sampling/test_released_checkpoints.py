@@ -1,5 +1,6 @@
 """Checkpoints that the first release wrote, 25 draws into a run, resume with their draws whole."""
 
+import pickle
 import shutil
 from pathlib import Path
 
@@ -45,3 +46,9 @@ def test_a_released_checkpoint_resumes(kind, tmp_path):
     np.testing.assert_array_equal(fit.stats["log_density"][0, :25], recorded)
     assert fit["mean"].shape == (1, 6000)
     assert fit["mean"].mean() == pytest.approx(posterior_mean(), abs=0.08)
+
+
+def test_the_libraries_in_a_released_pickle_of_a_fit_are_found():
+    place = b"clogjoint.graph.tracing.stand_ins\n"
+    assert pickle.loads(place + b"_one\n(" + place + b"_Module\nVnumpy\ntR.") is np
+    assert pickle.loads(place + b"stand_in\n(cnumpy\nexp\ntR.") is np.exp
