@@ -178,7 +178,7 @@ from logjoint.inference import checkpoint
 from sampling_cases import everything, quiet
 checkpoint._LEAST_SECONDS_BETWEEN, checkpoint._SHARE_OF_TIME = 0, float("inf")
 def callback(chain, iteration, draw):
-    if (chain, iteration) == (0, 205):
+    if iteration == 205:
         os.kill(os.getpid(), signal.SIGKILL)
 quiet(everything(), checkpoint={str(path)!r}, callback=callback, threads=1, **{SHORT})
 """
