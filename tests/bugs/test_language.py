@@ -356,3 +356,13 @@ def test_deviance_counts_observed_and_censored_nodes():
     assert nodes(model, {"r": 0.5, "t[2]": 4.0})["deviance"] == pytest.approx(
         -2 * (np.log(0.5) - 2)
     )
+
+
+def test_the_graph_from_compiling_serves_once_and_only_its_own_model():
+    text = "m ~ dnorm(0, 1); y ~ dnorm(m, 1)"
+    model = lj.bugs.compile(text, {"y": 1.0})
+    graph = model.function.first_graph
+    assert lj.LogDensityFunction(model).target.graph is graph
+    assert lj.LogDensityFunction(model).target.graph is not graph
+    changed = lj.bugs.compile(text, {"y": 1.0}).condition(y=3.0)
+    assert lj.LogDensityFunction(changed).value_and_grad([0.0])[1] == pytest.approx([3.0])

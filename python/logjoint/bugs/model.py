@@ -114,6 +114,10 @@ class BugsModel(Model):
         body = first.with_data(self.conditioned | self.fixed, self.released)
         return self.replace(function=body, first=None if body is first else first)
 
+    def take_graph(self) -> ModelGraph | None:
+        graph, self.function.first_graph = self.function.first_graph, None
+        return graph if graph is not None and graph.model is self else None
+
     def for_prediction(self) -> Self:
         """The same model with no observation built in, so that new ones reach their children."""
         body = self.function
