@@ -190,3 +190,17 @@ def test_draws_in_a_python_loop_are_independent_and_keep_their_own_parameters():
     assert np.cov(standard.T) == pytest.approx(np.eye(47), abs=0.12)
     assert (np.diff(fit["left"][0]) <= 0).all()
     assert fit["left"][0].mean(axis=0) == pytest.approx(4 * 0.9 ** (steps + 1), abs=0.05)
+
+
+def test_a_wholly_missing_vector_beside_a_partly_missing_one_has_no_likelihood():
+    @lj.model
+    def vectors(y):
+        mean = lj.sample("mean", lj.Normal(0, 1), shape=2)
+        lj.sample("y", lj.MultivariateNormal(mean, cov=np.eye(2)), obs=y)
+
+    y = np.array([[1, 2], [np.nan, np.nan], [np.nan, 0.5]])
+    filled = np.nan_to_num(y)[None, None]
+    fit = lj.VNChain({"mean": np.zeros((1, 1, 2)), "y": filled})
+    terms = lj.pointwise_log_likelihood(vectors(np.ma.masked_invalid(y)), fit)["y"][0, 0]
+    expected = np.array([-2.5, np.nan, -0.125]) - np.log(2 * np.pi)
+    assert np.ma.filled(terms, np.nan) == pytest.approx(expected, nan_ok=True)

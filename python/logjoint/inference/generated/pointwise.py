@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from logjoint.graph import build as g
 from logjoint.graph.collector import collector_paused
 from logjoint.graph.node import topological
 from logjoint.inference.generated import assembly
@@ -38,7 +39,11 @@ def pointwise_log_likelihood(model: Model, fit: Any) -> VNChain:
         # Missing cells of a partly observed vector are within its one term.
         others = [site for site in others if _event_ndim(site) == _event_ndim(observed[0])]
         pieces = _by_term([*observed, *others])
-        terms += pieces[: len(observed)]
+        before = dict(zip(group[1:], group, strict=False))
+        for site, piece in zip(observed, pieces, strict=False):
+            missing = _wholly_missing(site, before.get(site))
+            terms.append(piece if missing is None else _only(piece, ~missing))
+            holes += [] if missing is None else [_only(piece, missing)]
         holes += pieces[len(observed) :]
     used = set(topological(site.value for site in terms))
     latents = FittedLatents(graph, fit, {s for s in graph.latents if s.value in used}, None)
@@ -48,6 +53,22 @@ def pointwise_log_likelihood(model: Model, fit: Any) -> VNChain:
 
 def _event_ndim(site: SiteGraph) -> int:
     return len(site.shape) - site.log_density.ndim
+
+
+def _wholly_missing(site: SiteGraph, part: SiteGraph | None) -> Any:
+    """Which vectors of a partly observed site have no data, if any, given the site before it."""
+    if part is None or part.role is not Role.LATENT or part.mask is None or site.mask is not None:
+        return None
+    if part.mask.shape != site.shape or not 0 < site.log_density.ndim < len(site.shape):
+        return None
+    missing = part.mask.reshape(*site.log_density.shape, -1).all(axis=-1)
+    return missing if missing.any() and not missing.all() and not _event_ndim(part) else None
+
+
+def _only(piece: SiteGraph, chosen: Any) -> SiteGraph:
+    index = indices.restricted(indices.spanning(piece.address.index, piece.shape), chosen)
+    value = g.pick(piece.value, np.flatnonzero(chosen))
+    return replace(piece, address=piece.address.with_index(index), value=value, shape=value.shape)
 
 
 def _by_term(sites: list[SiteGraph]) -> list[SiteGraph]:
