@@ -79,6 +79,19 @@ def test_saturated_logits_keep_their_digits():
     assert density([1e15]) == pytest.approx(0, abs=1e-9)
 
 
+@pytest.mark.parametrize("rows", [1, N])
+@pytest.mark.parametrize("count", [2, 3, 20])
+def test_an_offset_common_to_all_logits_loses_no_digits(count, rows):
+    # In 64ths, so that the logits themselves are exact.
+    slopes, chosen = np.round(RNG.normal(size=(rows, count)) * 64) / 64, GROUP[:rows] % count
+    density = density_of(
+        lambda x: lj.sample("y", lj.Categorical(logits=x[0] + x[1] * slopes), obs=chosen), 2
+    )
+    expected = special.log_softmax(slopes, axis=1)[np.arange(rows), chosen].sum()
+    for offset in (1e3, 1e6, 1e9, 1e12 + 1):
+        assert density([offset, 1.0]) == pytest.approx(expected, rel=1e-8, abs=1e-8)
+
+
 def test_a_quotient_that_is_compared_stays_exact():
     density = density_of(lambda x: lj.factor("f", np.floor(x[0] / x[1])), 2)
     assert density([49.0, 49.0]) == 1

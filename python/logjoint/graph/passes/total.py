@@ -14,6 +14,9 @@ from logjoint.graph.passes.row_terms import LOGARITHMS, Term
 _LARGEST_LOG_COEFFICIENT = 1e6
 # Sums that cancel to less than this share of their size have lost too many digits.
 _LEAST_SURVIVING_SHARE = 1e-7
+# Each is about its largest argument, which is often taken from it in a sum apart. The last is the
+# shift of a log-sum-exp.
+_HAVE_LINEAR_TWINS = ("softplus", "logaddexp", "stop_gradient")
 
 
 def add_up_terms(terms: list[Term], depths: Depths, by_products: bool) -> Node:
@@ -34,8 +37,7 @@ def add_up_terms(terms: list[Term], depths: Depths, by_products: bool) -> Node:
             guards.append(
                 _unless(apply("abs", coefficient), _LARGEST_LOG_COEFFICIENT / abs(weight))
             )
-        # Its linear twin has been summed apart from it.
-        if node.op == "softplus" and node.size > 1:
+        if node.op in _HAVE_LINEAR_TWINS and (node.size > 1 or node.op != "softplus"):
             may_cancel.append(reduce_sum(rows) * weight * coefficient)
         by_weight = groups.setdefault(coefficient, {}).setdefault(rows.shape, {})
         by_weight.setdefault(abs(weight), []).append(-rows if weight < 0 else rows)
