@@ -34,3 +34,20 @@ for t in range(8):
 @pytest.mark.parametrize("name", FINDINGS)
 def test_finding(name):
     assert find_failure(Program({}, (Statement(FINDINGS[name]),), {}), ALL_PASSES) is None
+
+
+def test_a_scan_may_share_an_array_with_a_discrete_latent_that_it_does_not_read():
+    code = """
+rate, starts = lj.sample('rate', lj.Normal(0, 1)), lj.sample('starts', lj.Normal(0, 1), shape=4)
+x, updates = coarse(433, (15, 4)), flags(432, (15, 4))
+for j in range(4):
+    h = starts[j]
+    for t in range(15):
+        if updates[t, j]:
+            h = np.tanh(0.6 * h + 0.4 * np.tanh(rate) + starts[j] * x[t, j])
+        lj.sample(('x', j, t), lj.Normal(h, 2), obs=x[t, j])
+means = lj.sample('means', lj.Normal(0, 1), shape=2)
+z = lj.sample('z', lj.Categorical(logits=means))
+lj.sample('y', lj.Normal(means[z], 1 + 0.5 * z), obs=real(52, 1))
+"""
+    assert find_failure(Program({}, (Statement(code),), {"z": ((), 2)})) is None

@@ -160,6 +160,8 @@ def _flat(reads: Array) -> Array:
 
 
 def _together(parts: Sequence[Array], shape: Shape) -> Array:
+    if not parts:  # Its operands share an array with latents, but read none of them.
+        return np.empty((*shape, 0), np.intp)
     least = np.broadcast_shapes(*(part.shape[:-1] for part in parts))
     spread = [np.broadcast_to(part, (*least, part.shape[-1])) for part in parts]
     reads = spread[0] if len(spread) == 1 else distinct(np.concatenate(spread, axis=-1))
