@@ -315,3 +315,8 @@ def test_the_mass_in_a_trough_between_two_heavy_tails(concentration):
     ends = _core.Formula("von_mises.quantile")(levels, -1, 1, 3, concentration)
     shares = np.exp(distribution.log_mass(-1, ends) - distribution.log_mass(-1, 1))
     assert shares == pytest.approx(levels, rel=1e-8)
+
+
+@pytest.mark.parametrize("n", [3.0, -1e300])
+def test_a_tail_is_not_summed_from_beyond_its_support(n):
+    assert np.isnan(lj._core.Formula("beta_binomial.logcdf")(1e17, n, -1.0, 0.5))

@@ -57,7 +57,7 @@ struct BetaBinomial : Discrete {
   static T looped_tail(Side side, T x, T n, T alpha, T beta) {
     using V = decltype(value_of(x));
     const auto below = x * (alpha + beta) < n * alpha;
-    const auto moderate = (x >= 0.0) & (n < 1e4);
+    const auto moderate = (x >= 0.0) & (x < n) & (n < 1e4);
     const V trials = floor(value_of(n));
     const V first = only_where(moderate, select(below, value_of(x), trials - value_of(x) - 1.0));
     const auto logarithm = [&]<class U>(U a, U b) {
