@@ -22,5 +22,5 @@ def schools(y, se):
 model = schools(EFFECTS, STANDARD_ERRORS).with_coords(school=list("ABCDEFGH"))
 
 if __name__ == "__main__":
-    fit = lj.mcmc(model, lj.NUTS(target_accept=0.95), rng=1)
+    fit = lj.mcmc(model, rng=1)
     print(fit.summary("mu", "tau", "theta"))
