@@ -15,7 +15,7 @@ import numpy as np
 
 from logjoint import _core
 from logjoint.graph.batching import batch
-from logjoint.graph.lowering.explain import cost_of, explain, leaves_lanes_idle
+from logjoint.graph.lowering.explain import cost_of, cost_of_short_loops, explain
 from logjoint.graph.lowering.program import Loop, Step
 from logjoint.graph.node import Array, Node, placeholder, substitute, topological
 from logjoint.graph.ops.calls import MissingGradientError
@@ -47,7 +47,7 @@ _LONGEST_TILE = 1024
 _MOST_DRAWN = 1 << 18
 # The estimated nanoseconds of a gradient below which a batch may run with lanes across its points.
 _MOST_COST_ACROSS_POINTS = 50_000
-_MOST_INSTRUCTIONS = 2000
+_MOST_INSTRUCTIONS, _IDLE_SHARE = 2000, 0.4
 _POINTS_AT_ONCE, _FEWEST_ACROSS_POINTS = 64, 256
 
 raise_failure: Callable[[], None] = _core.raise_failure
@@ -185,10 +185,11 @@ def compile_batched(
     return BatchedFunction(inputs, outputs, batched, passes)
 
 
-def _is_small(steps: list[Step]) -> bool:
-    """Whether a second compile would be quick, and its arrays of many points stay in the cache."""
+def _gains_across_points(steps: list[Step], cost: float) -> bool:
+    """Whether lanes are idle, a second compile would be quick, and its arrays stay in the cache."""
     instructions = sum(len(step.body) for step in steps if isinstance(step, Loop))
-    return instructions < _MOST_INSTRUCTIONS and cost_of(steps) < _MOST_COST_ACROSS_POINTS
+    is_small = instructions < _MOST_INSTRUCTIONS and cost < _MOST_COST_ACROSS_POINTS
+    return is_small and cost_of_short_loops(steps) > _IDLE_SHARE * cost
 
 
 class _AcrossPoints:
@@ -253,7 +254,7 @@ class CompiledDensity:
         self.cost = cost_of(self._program.steps)
         careful = partial(density_program, flat, free, log_density, passes, careful=True)
         many: Callable[..., Any] = _core.Density.one_by_one
-        if _is_small(self._program.steps) and leaves_lanes_idle(self._program.steps):
+        if _gains_across_points(self._program.steps, self.cost):
             many = _AcrossPoints(flat, free, log_density, passes)
         native = _core.Density(self._program, careful, "machine_code" in passes, self.cost, many)
         self.native = native

@@ -22,7 +22,7 @@ _HEADS = {
     "until_settled": "repeat {} turns, or until nothing changes",
 }
 _LONGEST_LISTING = 200
-_LONGEST_SHORT_LOOP, _IDLE_SHARE = 32, 0.4
+_LONGEST_SHORT_LOOP = 32
 # Rough nanoseconds for one element.
 _SIMPLE_OP, _FUNCTION, _INDEXED_MOVE, _FORMULA, _PYTHON_CALL = 0.04, 0.5, 0.5, 6.0, 3000.0
 
@@ -32,15 +32,15 @@ def cost_of(steps: list[Step]) -> float:
     return sum(step_cost(step) for step in steps)
 
 
-def leaves_lanes_idle(steps: list[Step]) -> bool:
-    """Whether much of the time goes to loops that are too short to keep a processor busy."""
+def cost_of_short_loops(steps: list[Step]) -> float:
+    """The time that goes to loops that are too short to keep a processor busy."""
 
     def is_short(step: Step) -> bool:
         if isinstance(step, Repeat):
             return all(map(is_short, step.body))
         return isinstance(step, Loop) and math.prod(step.shape) <= _LONGEST_SHORT_LOOP
 
-    return cost_of([step for step in steps if is_short(step)]) > _IDLE_SHARE * cost_of(steps)
+    return cost_of([step for step in steps if is_short(step)])
 
 
 def step_cost(step: Step) -> float:
