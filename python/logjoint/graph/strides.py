@@ -41,6 +41,12 @@ def stretched(where: Placement, shape: Shape) -> Placement:
     return Placement(where.offset, (0,) * (len(shape) - len(where.strides)) + where.strides)
 
 
+def reach(strides: Sequence[int], shape: Shape) -> tuple[int, int]:
+    """The lowest and the highest position, counted from the first element's."""
+    ends = [stride * (n - 1) for stride, n in zip(strides, shape, strict=True)]
+    return sum(end for end in ends if end < 0), sum(end for end in ends if end > 0)
+
+
 def counting(size: int) -> Array:
     """`np.arange(size)`, not to be written to. Kept, so that a loop of small views is linear."""
     global _kept_range
@@ -101,9 +107,7 @@ def compose(
 
     start, steps = digits(outer.offset), [digits(stride) for stride in outer.strides]
     for k, (length, _) in enumerate(axes):
-        reaches = [step[k] * (n - 1) for step, n in zip(steps, outer_shape, strict=True)]
-        lowest = start[k] + sum(reach for reach in reaches if reach < 0)
-        highest = start[k] + sum(reach for reach in reaches if reach > 0)
-        if lowest < 0 or highest >= length:
+        lowest, highest = reach([step[k] for step in steps], outer_shape)
+        if start[k] + lowest < 0 or start[k] + highest >= length:
             return None
     return Placement(inner.offset + flat(start), tuple(flat(step) for step in steps))

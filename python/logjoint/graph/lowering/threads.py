@@ -18,6 +18,7 @@ from logjoint.graph.lowering.program import (
     Step,
     Window,
 )
+from logjoint.graph.strides import reach
 
 # In estimated nanoseconds: less than this is not worth waking a thread for.
 _LEAST_TURN = 20_000
@@ -58,9 +59,9 @@ class _Cut:
     def _stays_apart(self, sink: Sink) -> bool:
         """Whether no two turns write the same element. Only parts that are added can overlap."""
         first, *others = map(abs, sink.target.strides)
-        reach = sum(stride * (n - 1) for stride, n in zip(others, self.loop.shape[1:], strict=True))
+        _, within_row = reach(others, self.loop.shape[1:])
         writers = sum(each.target.buffer == sink.target.buffer for each in self.loop.sinks)
-        return sink.kind != "add" or (writers == 1 and reach < first)
+        return sink.kind != "add" or (writers == 1 and within_row < first)
 
     def _shared_extent(self, sink: Sink) -> int:
         """How many elements from its offset on all turns write: 0 if none, -1 if scattered."""
@@ -110,9 +111,9 @@ class _Cut:
 
     def _window(self, base: int, stride: int) -> int:
         if stride and (base, stride) not in self.windows:
-            reach = abs(stride) * (self.turns - 1)
-            made = self._new("window", self.buffers[base].size - reach)
-            self.windows[base, stride] = Window(made, base, reach * (stride < 0), stride)
+            travel = abs(stride) * (self.turns - 1)
+            made = self._new("window", self.buffers[base].size - travel)
+            self.windows[base, stride] = Window(made, base, travel * (stride < 0), stride)
         return self.windows[base, stride].buffer if stride else base
 
     def _distance(self, at: Reference, rows: int) -> int:

@@ -13,7 +13,7 @@ from logjoint.graph.ops.movement import (
     strided,
 )
 from logjoint.graph.passes.row_terms import Rows
-from logjoint.graph.strides import placement, row_major
+from logjoint.graph.strides import placement, reach, row_major
 
 
 def push_into_gathers(node: Node) -> Node | None:
@@ -74,9 +74,8 @@ def _view_within_rows(node: Node) -> Node | None:
     lead, width = index.ndim, x.size // index.size
     if node.shape[:lead] != index.shape or strides[:lead] != row_major(x.shape).strides[:lead]:
         return None
-    reaches = [stride * (n - 1) for stride, n in zip(strides, node.shape, strict=True)][lead:]
-    lowest = offset + sum(reach for reach in reaches if reach < 0)
-    if lowest < 0 or lowest + sum(map(abs, reaches)) >= width:
+    lowest, highest = reach(strides[lead:], node.shape[lead:])
+    if offset + lowest < 0 or offset + highest >= width:
         return None
     shape = table.shape[:1] + node.shape[lead:]
     return gather(strided(table, placement(offset, (width, *strides[lead:]), shape), shape), index)

@@ -6,7 +6,7 @@ the last one had only half stored, and wait for it.
 
 from logjoint.graph.node import Node
 from logjoint.graph.ops.movement import assemble, rows
-from logjoint.graph.strides import Placement
+from logjoint.graph.strides import Placement, reach
 
 _FEWEST_ELEMENTS = 24
 _WIDEST_SHIFT = 32
@@ -20,17 +20,13 @@ def join_shifted_parts(node: Node) -> Node | None:
     for members in alike.values():
         members.sort(key=lambda k: node.attr[k].offset)
         first = node.args[members[0]]
-        reach = _reach(first, node.attr[members[0]])
-        if reach > 2 * first.size:
+        extent = 1 + reach(node.attr[members[0]].strides, first.shape)[1]
+        if extent > 2 * first.size:
             continue
-        run = _first_run([node.attr[k].offset for k in members], min(_WIDEST_SHIFT, reach // 2))
+        run = _first_run([node.attr[k].offset for k in members], min(_WIDEST_SHIFT, extent // 2))
         if run:
-            return _joined(node, members[run], reach)
+            return _joined(node, members[run], extent)
     return None
-
-
-def _reach(part: Node, at: Placement) -> int:
-    return 1 + sum(stride * (n - 1) for stride, n in zip(at.strides, part.shape, strict=True))
 
 
 def _first_run(offsets: list[int], widest: int) -> slice | None:
@@ -44,7 +40,7 @@ def _first_run(offsets: list[int], widest: int) -> slice | None:
     return None
 
 
-def _joined(node: Node, members: list[int], reach: int) -> Node:
+def _joined(node: Node, members: list[int], extent: int) -> Node:
     start = node.attr[members[0]].offset
     span = node.attr[members[-1]].offset - start
     margin = span + -span % 8  # whole cache lines
@@ -55,9 +51,9 @@ def _joined(node: Node, members: list[int], reach: int) -> Node:
             return -shifted(part.args[0], at)
         if part.op == "mul" and not part.args[1].shape:
             return shifted(part.args[0], at) * part.args[1]
-        padded = assemble([part], [at._replace(offset=margin)], (margin + reach + span,))
+        padded = assemble([part], [at._replace(offset=margin)], (margin + extent + span,))
         begin = margin - (at.offset - start)
-        return rows(padded, begin, begin + reach + span)
+        return rows(padded, begin, begin + extent + span)
 
     first, *rest = (shifted(node.args[k], node.attr[k]) for k in members)
     others = [k for k in range(len(node.args)) if k not in members]
