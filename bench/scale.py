@@ -11,6 +11,7 @@ import numpy as np
 
 import logjoint as lj
 
+from .native import gradient_seconds
 from .timing import best_seconds, duration, print_table
 
 
@@ -65,7 +66,7 @@ def main() -> None:
     point = points[0]
     each = [
         best_seconds(lambda: density.value_and_grad(point)),
-        best_seconds(lambda: density.compiled.native.one_by_one(points, True)) / len(points),
+        gradient_seconds(density, point),
         best_seconds(lambda: density.value_and_grad(points)) / len(points),
     ]
     header = ["single calls from Python", "single calls from C", "a batch of 1,024"]

@@ -108,20 +108,33 @@ struct BoundFunction {
 struct BoundDensity {
   Density density;
   double cost;
-  py::object evaluate_many;  // (points, with gradient) -> values, or values and gradients
 
+  // `careful` and `wide` are functions that describe programs. `wide` may be None.
   static Owned<BoundDensity> make(py::handle fast, py::object careful, bool as_machine_code,
-                                  double cost, py::object evaluate_many) {
+                                  double cost, py::object wide) {
     auto executable = make_executable(read_program(fast), as_machine_code);
-    const auto& inputs = executable->input_sizes();
-    const Program* program = &executable->program();
+    const std::vector inputs = executable->input_sizes(), outputs = executable->output_sizes();
+    const auto build = [&](std::function<Program()> make, std::int64_t points, bool is_value) {
+      const auto for_points = [&](std::vector<std::int64_t> sizes) {
+        for (std::int64_t& size : sizes) size *= points;
+        return sizes;
+      };
+      if (is_value) make = [make] { return first_output_only(make()); };
+      return builder(std::move(make), as_machine_code, for_points(inputs),
+                     is_value ? std::vector{points} : for_points(outputs));
+    };
     const auto read_careful = reader(std::move(careful));
-    Density::Builders builders{
-        builder([=] { return first_output_only(*program); }, as_machine_code, inputs, {1}),
-        builder(read_careful, as_machine_code, inputs, executable->output_sizes()),
-        builder([=] { return first_output_only(read_careful()); }, as_machine_code, inputs, {1})};
-    return Owned<BoundDensity>(new BoundDensity{
-        {std::move(executable), std::move(builders)}, cost, std::move(evaluate_many)});
+    Density::Builders builders;
+    builders.fast_value = build([program = &executable->program()] { return *program; }, 1, true);
+    builders.careful = build(read_careful, 1, false);
+    builders.careful_value = build(read_careful, 1, true);
+    if (!wide.is_none()) {
+      const auto read_wide = reader(std::move(wide));
+      builders.wide = build(read_wide, Density::kPointsAtOnce, false);
+      builders.wide_value = build(read_wide, Density::kPointsAtOnce, true);
+    }
+    return Owned<BoundDensity>(
+        new BoundDensity{{std::move(executable), std::move(builders)}, cost});
   }
 
   py::object evaluate(py::handle given, bool with_gradient) const {
@@ -133,8 +146,7 @@ struct BoundDensity {
       throw py::value_error("x: expected shape (" + length + ",) or (n, " + length + "), got " +
                             py::str(x.attr("shape")).cast<std::string>());
     }
-    if (x.ndim() == 2)
-      return call_python(evaluate_many, py::make_tuple(py::cast(this), x, with_gradient));
+    if (x.ndim() == 2) return evaluate_batch(x, with_gradient);
     double value = 0;
     if (!with_gradient) {
       evaluate_rows(x.data(), 1, &value, nullptr);
@@ -145,9 +157,8 @@ struct BoundDensity {
     return py::make_tuple(value, std::move(gradient));
   }
 
-  py::object one_by_one(const DoubleArray& points, bool with_gradient) const {
-    if (points.ndim() != 2 || points.shape(1) != density.input_size())
-      throw py::value_error("expected one point a row");
+ private:
+  py::object evaluate_batch(const DoubleArray& points, bool with_gradient) const {
     const py::ssize_t count = points.shape(0);
     DoubleArray values(count);
     DoubleArray gradients(
@@ -157,7 +168,6 @@ struct BoundDensity {
     return with_gradient ? py::object(py::make_tuple(values, gradients)) : values;
   }
 
- private:
   // Half the cost of pybind11's constructor, which builds two std::vectors.
   static DoubleArray new_vector(Py_intptr_t size) {
     const auto& numpy = py::detail::npy_api::get();
@@ -169,16 +179,12 @@ struct BoundDensity {
   }
 
   void evaluate_rows(const double* x, std::int64_t count, double* values, double* gradients) const {
-    std::int64_t status = kSuccess;
+    bool has_run = false;
     {
       const ReleaseIfLong released(cost * static_cast<double>(count));
-      for (std::int64_t row = 0; row < count && status != kFatal; ++row) {
-        double* gradient =
-            gradients != nullptr ? gradients + row * density.gradient_size() : nullptr;
-        status = density.evaluate(x + row * density.input_size(), gradient, values + row);
-      }
+      has_run = density.evaluate_many(x, count, gradients, values);
     }
-    if (status == kFatal) raise_failure();
+    if (!has_run) raise_failure();
   }
 };
 
@@ -223,7 +229,7 @@ const Binding kFunctionBinding([](py::module_& module) {
           "value_and_grad",
           [](const BoundDensity& self, py::handle x) { return self.evaluate(x, true); },
           py::arg("x"))
-      .def("one_by_one", &BoundDensity::one_by_one)
+      .def_readonly_static("points_at_once", &Density::kPointsAtOnce)
       .def_property_readonly(
           "address",
           [](const BoundDensity&) { return reinterpret_cast<std::uintptr_t>(&Density::entry); })

@@ -8,14 +8,17 @@
 namespace logjoint {
 namespace {
 
+// For fewer, a wide program would not repay its compilation.
+constexpr std::int64_t kFewestForWide = 256;
+
 // Sets `check` to a number that is finite if all the results are.
 [[gnu::always_inline]] inline bool run_density(const Executable* program, const double* x,
-                                               double* gradient, double* value, double& check) {
+                                               double* gradient, double* value, double* check) {
   auto* input = const_cast<double*>(x);
   if (program == nullptr) return false;
-  if (gradient != nullptr) return program->run_on(input, value, gradient, &check);
+  if (gradient != nullptr) return program->run_on(input, value, gradient, check);
   const bool has_run = program->run_on(input, value);
-  check = *value;
+  *check = *value;
   return has_run;
 }
 
@@ -48,7 +51,9 @@ Density::Density(std::unique_ptr<Executable> fast, Builders builders)
     : fast_(std::move(fast)),
       fast_value_(std::move(builders.fast_value)),
       careful_(std::move(builders.careful)),
-      careful_value_(std::move(builders.careful_value)) {
+      careful_value_(std::move(builders.careful_value)),
+      wide_(std::move(builders.wide)),
+      wide_value_(std::move(builders.wide_value)) {
   const auto& outputs = fast_->output_sizes();
   if (fast_->input_sizes().size() != 1 || outputs.size() != 3 || outputs[0] != 1 ||
       outputs[2] != 1) {
@@ -61,8 +66,33 @@ Density::Density(std::unique_ptr<Executable> fast, Builders builders)
 std::int64_t Density::evaluate(const double* x, double* gradient, double* value) const noexcept {
   double check = 0;
   const Executable* program = gradient != nullptr ? fast_.get() : fast_value_.get();
-  if (!run_density(program, x, gradient, value, check)) return kFatal;
+  if (!run_density(program, x, gradient, value, &check)) return kFatal;
   return std::isfinite(check) ? kSuccess : evaluate_carefully(x, gradient, value);
+}
+
+bool Density::evaluate_many(const double* x, std::int64_t count, double* gradients,
+                            double* values) const noexcept {
+  const auto point = [&](std::int64_t row) { return const_cast<double*>(x) + row * input_size_; };
+  const auto gradient = [&](std::int64_t row) {
+    return gradients != nullptr ? gradients + row * gradient_size_ : nullptr;
+  };
+  const auto alone = [&](std::int64_t row) {
+    return evaluate(point(row), gradient(row), values + row) != kFatal;
+  };
+  std::int64_t row = 0;
+  if (count >= kFewestForWide && !wide_.is_empty()) {
+    const Executable* wide = gradients != nullptr ? wide_.get() : wide_value_.get();
+    std::array<double, kPointsAtOnce> room{};
+    for (; row + kPointsAtOnce <= count; row += kPointsAtOnce) {
+      double* checks = gradients != nullptr ? room.data() : values + row;
+      if (!run_density(wide, point(row), gradient(row), values + row, checks)) return false;
+      for (std::int64_t k = 0; k < kPointsAtOnce; ++k) {
+        if (!std::isfinite(checks[k]) && !alone(row + k)) return false;
+      }
+    }
+  }
+  while (row < count && alone(row)) ++row;
+  return row == count;
 }
 
 [[gnu::noinline]] std::int64_t Density::evaluate_carefully(const double* x, double* gradient,
@@ -72,7 +102,7 @@ std::int64_t Density::evaluate(const double* x, double* gradient, double* value)
     *value = kNaN;
   } else {
     const Lazy& program = gradient != nullptr ? careful_ : careful_value_;
-    if (!run_density(program.get(), x, gradient, value, check)) return kFatal;
+    if (!run_density(program.get(), x, gradient, value, &check)) return kFatal;
   }
   if (!(*value > -kInfinity)) {
     *value = -kInfinity;

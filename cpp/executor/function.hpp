@@ -52,11 +52,13 @@ class Function {
 };
 
 // Its programs take the flat vector and give the value, the gradient, and a number that is finite
-// only if both of those are.
+// only if both of those are. A wide program does so for `kPointsAtOnce` vectors, one after another.
 class Density {
  public:
+  static constexpr std::int64_t kPointsAtOnce = 64;
+
   struct Builders {
-    Lazy::Build fast_value, careful, careful_value;
+    Lazy::Build fast_value, careful, careful_value, wide, wide_value;
   };
   Density(std::unique_ptr<Executable> fast, Builders builders);
 
@@ -66,6 +68,9 @@ class Density {
 
   // With no gradient, the value alone. An invalid point has the value -inf and a gradient of zeros.
   std::int64_t evaluate(const double* x, double* gradient, double* value) const noexcept;
+  // The same for points that lie one after another. False on a failure that must end the run.
+  bool evaluate_many(const double* x, std::int64_t count, double* gradients,
+                     double* values) const noexcept;
 
   static std::int64_t entry(std::uint64_t size, const double* x, double* gradient, double* value,
                             void* density) noexcept;
@@ -75,7 +80,7 @@ class Density {
 
   std::unique_ptr<Executable> fast_;
   std::int64_t input_size_, gradient_size_;
-  Lazy fast_value_, careful_, careful_value_;
+  Lazy fast_value_, careful_, careful_value_, wide_, wide_value_;
 };
 
 }  // namespace logjoint

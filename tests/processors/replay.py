@@ -14,7 +14,7 @@ def subject_of(entry):
     name = entry["name"]
     if "fast" not in entry:
         return getattr(_core, name)(*entry["made_with"]) if entry["made_with"] else _core
-    rest = [_core.Density.one_by_one] if name == "Density" else []
+    rest = [None] if name == "Density" else []
     fast = pickle.loads(entry["fast"])
     return getattr(_core, name)(
         fast, lambda: pickle.loads(entry["careful"]), entry["as_machine_code"], 0, *rest

@@ -1,8 +1,10 @@
 #include "executor/x86/loops.hpp"
 
+#include <functional>
 #include <utility>
 
 #include "executor/x86/moves.hpp"
+#include "executor/x86/neighbours.hpp"
 #include "executor/x86/recorded.hpp"
 #include "executor/x86/scalars.hpp"
 
@@ -48,7 +50,11 @@ class LoopWriter {
         trip_(std::int64_t{lanes_} * copies_for(loop)),
         trips_(length_ < 2 * trip_ ? 0 : length_ / trip_),
         is_straight_(trips_ == 0 && loop.shape.size() == 1),
-        sinks_of_(loop.body.size()) {}
+        sinks_of_(loop.body.size()),
+        source_pairs_(neighbours_among(loop.sources, std::identity(), [](auto&) { return 0; })),
+        sink_pairs_(neighbours_among(loop.sinks, std::mem_fn(&Sink::target), [](const Sink& sink) {
+          return static_cast<int>(sink.kind);
+        })) {}
 
   void write() {
     if (!is_straight_) stretch_.finish();
@@ -169,12 +175,13 @@ class LoopWriter {
     const Recorder recorder(stretch_.assembler, operations_, lanes_, copies);
     points_ = points;
     std::vector<Recorded> values(loop_.body.size());
+    std::vector<bool> has_waited(loop_.sinks.size());
     for (const Pack& pack : packs_of(loop_, stretch_.may_pack)) {
       const auto& [kind, op, operands, literal] = loop_.body[pack[0]];
       if (kind == Instruction::Kind::literal) {
         values[pack[0]] = literal;
       } else if (kind == Instruction::Kind::load) {
-        values[pack[0]] = load(sources_[operands[0]], copies);
+        values[pack[0]] = load(operands[0], copies);
       } else if (pack.size() > 1) {
         write_pack(pack, op, values);
       } else {
@@ -184,7 +191,14 @@ class LoopWriter {
         values[pack[0]] = record_op(op, operand(0), operand(1), operand(2));
       }
       for (const int i : pack) {
-        for (const std::size_t k : sinks_of_[i]) write_sink(loop_.sinks[k], targets_[k], values[i]);
+        for (const std::size_t k : sinks_of_[i]) {
+          const Neighbours pair = sink_pairs_[k];
+          if (!pair.is_pair()) write_sink(loop_.sinks[k], targets_[k], values[i]);
+          // The later of the two stores both.
+          else if (has_waited[pair.first])
+            store_pair(pair, values);
+          has_waited[pair.first] = true;
+        }
       }
     }
   }
@@ -204,10 +218,16 @@ class LoopWriter {
     return static_cast<int>(std::min<std::int64_t>(lanes_, points_ - copy * lanes_));
   }
 
-  Recorded load(const Walker& source, int copies) {
+  Recorded load(std::size_t k, int copies) {
+    const Walker& source = sources_[k];
     const Reference& reference = *source.reference;
     Recorded loaded;
     for (std::int64_t copy = 0; copy < copies; ++copy) {
+      if (const Neighbours pair = source_pairs_[k]; pair.is_pair() && count_in(copy) == lanes_) {
+        const auto firsts = addresses(sources_[pair.first], copy * lanes_, lanes_);
+        loaded.copies.push_back(moves_.load_one_of_pair(firsts, k == pair.second));
+        continue;
+      }
       const Value known = recall(reference, copy * lanes_, count_in(copy));
       const auto from = addresses(source, copy * lanes_, count_in(copy));
       loaded.copies.push_back(known != kNone ? known : moves_.load(from, lanes_));
@@ -266,6 +286,22 @@ class LoopWriter {
       overlapping = overlaps ? stored.erase(overlapping) : std::next(overlapping);
     }
     if (!adds) stored[start] = {value, count, lanes};
+  }
+
+  void store_pair(Neighbours pair, const std::vector<Recorded>& values) {
+    const Sink &first = loop_.sinks[pair.first], &second = loop_.sinks[pair.second];
+    const auto &firsts = values[first.value].copies, &seconds = values[second.value].copies;
+    for (std::int64_t copy = 0; copy < std::ssize(firsts); ++copy) {
+      const Walker& target = targets_[pair.first].walker;
+      if (const int count = count_in(copy); count < lanes_) {
+        store(first, target, firsts[copy], copy * lanes_, count, lanes_);
+        store(second, targets_[pair.second].walker, seconds[copy], copy * lanes_, count, lanes_);
+      } else {
+        moves_.store_pair(firsts[copy], seconds[copy], addresses(target, copy * lanes_, lanes_),
+                          first.kind == Sink::Kind::add);
+        stretch_.stored.erase(first.target.buffer);
+      }
+    }
   }
 
   void write_sink(const Sink& sink, const Target& target, const Recorded& values) {
@@ -328,6 +364,7 @@ class LoopWriter {
   const std::int64_t trip_, trips_;  // the points in one turn of the innermost loop, and its turns
   const bool is_straight_;
   std::vector<std::vector<std::size_t>> sinks_of_;
+  std::vector<Neighbours> source_pairs_, sink_pairs_;
   std::vector<Walker> sources_;
   std::vector<Target> targets_;
   std::int64_t points_ = 0;

@@ -50,12 +50,30 @@ class Moves {
     }
   }
 
+  // The element at each address, or the next. Together they take half the moves of two loads.
+  Value load_one_of_pair(Addresses from, bool is_second) {
+    const int lanes = static_cast<int>(from.size());
+    return operations_.shared(
+        {is_second ? Kind::odds : Kind::evens,
+         lanes,
+         {load(pairs_at(from, 0), lanes), load(pairs_at(from, 1), lanes), kNone}});
+  }
+
+  void store_pair(Value first, Value second, Addresses to, bool adds) {
+    const int lanes = static_cast<int>(to.size());
+    for (const int parity : {0, 1}) {
+      const Kind kind = parity == 0 ? Kind::evens : Kind::odds;
+      store(operations_.shared({kind, lanes, {first, second, kNone}}), pairs_at(to, parity), lanes,
+            adds);
+    }
+  }
+
   // The first lanes of some values, side by side.
   Value join(std::span<const Value> values, int lanes) {
     const std::size_t half = lanes / 2;
     if (values.size() == 1) return values[0];
     if (values.size() <= half) return join(values, lanes / 2);
-    if (lanes == 2) return operations_.shared({Kind::pair, 2, {values[0], values[1], kNone}});
+    if (lanes == 2) return operations_.shared({Kind::evens, 2, {values[0], values[1], kNone}});
     const Value low = join(values.first(half), lanes / 2);
     const Value high = join(values.subspan(half), lanes / 2);
     return operations_.shared({Kind::insert, lanes, {low, high, kNone}, 1});
@@ -85,6 +103,15 @@ class Moves {
  private:
   static Operation at(Kind kind, int lanes, const Address& address, Value operand = kNone) {
     return {.kind = kind, .lanes = lanes, .in = {operand, kNone, kNone}, .address = address};
+  }
+
+  static std::vector<Address> pairs_at(Addresses firsts, std::size_t parity) {
+    std::vector<Address> all;
+    for (std::size_t lane = parity; lane < firsts.size(); lane += 2) {
+      all.push_back(firsts[lane]);
+      all.push_back({firsts[lane].at + 8, firsts[lane].index});
+    }
+    return all;
   }
 
   static bool is_whole(Addresses addresses, int lanes) {

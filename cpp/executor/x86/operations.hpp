@@ -26,7 +26,6 @@ namespace logjoint::x86 {
   X(prefetch, "PREFETCHT0_M8", "")                                                                \
   X(copy, "VEX_VMOVAPD_%_%M#", "EVEX_VMOVAPD_ZMM_K1Z_ZMMM512")                                    \
   X(spread, "VEX_VBROADCASTSD_YMM_XMM", "EVEX_VBROADCASTSD_ZMM_K1Z_XMMM64")                       \
-  X(pair, "VEX_VUNPCKLPD_XMM_XMM_XMMM128", "")                                                    \
   X(swap, "VEX_VPERMILPD_XMM_XMMM128_IMM8", "")                                                   \
   X(insert, "VEX_VINSERTF128_YMM_YMM_XMMM128_IMM8", "EVEX_VINSERTF64X4_ZMM_K1Z_ZMM_YMMM256_IMM8") \
   X(extract, "VEX_VEXTRACTF128_XMMM128_YMM_IMM8", "EVEX_VEXTRACTF64X4_YMMM256_K1Z_ZMM_IMM8")      \
@@ -38,6 +37,8 @@ namespace logjoint::x86 {
   X(exponent, "", "EVEX_VGETEXPPD_ZMM_K1Z_ZMMM512B64_SAE")                                        \
   X(compare, "VEX_VCMPPD_%_%_%M#_IMM8", "EVEX_VCMPPD_KR_K1_ZMM_ZMMM512B64_IMM8_SAE")              \
   X(blend, "VEX_VBLENDVPD_%_%_%M#_%", "EVEX_VBLENDMPD_ZMM_K1Z_ZMM_ZMMM512B64")                    \
+  LOGJOINT_PLAIN(X, evens, "VUNPCKLPD", "")                                                       \
+  LOGJOINT_PLAIN(X, odds, "VUNPCKHPD", "")                                                        \
   LOGJOINT_PLAIN(X, scale, "VSCALEFPD", "_ER")                                                    \
   LOGJOINT_PLAIN(X, sub, "VSUBPD", "_ER")                                                         \
   LOGJOINT_PLAIN(X, div, "VDIVPD", "_ER")                                                         \

@@ -48,7 +48,6 @@ _MOST_DRAWN = 1 << 18
 # The estimated nanoseconds of a gradient below which a batch may run with lanes across its points.
 _MOST_COST_ACROSS_POINTS = 50_000
 _MOST_INSTRUCTIONS, _IDLE_SHARE = 2000, 0.4
-_POINTS_AT_ONCE, _FEWEST_ACROSS_POINTS = 64, 256
 
 raise_failure: Callable[[], None] = _core.raise_failure
 
@@ -192,41 +191,6 @@ def _gains_across_points(steps: list[Step], cost: float) -> bool:
     return is_small and cost_of_short_loops(steps) > _IDLE_SHARE * cost
 
 
-class _AcrossPoints:
-    """A batch of points on a small model, which by itself would leave most lanes idle."""
-
-    def __init__(self, x: Node, free: int, log_density: Node, passes: Passes) -> None:
-        self._x, self._free, self._log_density, self._passes = x, free, log_density, passes
-        self._by_free: dict[int, Any] = {}
-
-    def _wide(self, free: int) -> Any:
-        if free not in self._by_free:
-            passes = self._passes
-            program = density_program(
-                self._x, free, self._log_density, passes, careful=False, points=_POINTS_AT_ONCE
-            )
-            self._by_free[free] = _core.Function(
-                program, None, "machine_code" in passes, cost_of(program.steps)
-            )
-        return self._by_free[free]
-
-    def __call__(self, density: Any, points: Array, with_gradient: bool) -> Any:
-        count, free = len(points), self._free * with_gradient
-        if count < _FEWEST_ACROSS_POINTS:
-            return density.one_by_one(points, with_gradient)
-        values, gradients, checks = results = [np.empty(x) for x in (count, (count, free), count)]
-        turns, rest = divmod(count, _POINTS_AT_ONCE)
-        whole = count - rest
-        self._wide(free).run([points[:whole]], [each[:whole] for each in results], turns, None)
-        checks[whole:] = np.nan
-        again = np.flatnonzero(~np.isfinite(checks))
-        if not with_gradient:
-            values[again] = density.one_by_one(points[again], False)
-            return values
-        values[again], gradients[again] = density.one_by_one(points[again], True)
-        return values, gradients
-
-
 class CompiledDensity:
     """`value` and `value_and_grad` take a point or a row of them. An invalid point gives -inf.
 
@@ -252,11 +216,11 @@ class CompiledDensity:
             self.missing_gradient, free = error.with_traceback(None), 0
             self._program = density_program(flat, free, log_density, passes, careful=False)
         self.cost = cost_of(self._program.steps)
-        careful = partial(density_program, flat, free, log_density, passes, careful=True)
-        many: Callable[..., Any] = _core.Density.one_by_one
+        another = partial(density_program, flat, free, log_density, passes)
+        careful, wide = partial(another, careful=True), None
         if _gains_across_points(self._program.steps, self.cost):
-            many = _AcrossPoints(flat, free, log_density, passes)
-        native = _core.Density(self._program, careful, "machine_code" in passes, self.cost, many)
+            wide = partial(another, careful=False, points=_core.Density.points_at_once)
+        native = _core.Density(self._program, careful, "machine_code" in passes, self.cost, wide)
         self.native = native
         self.value: Callable[[Any], Any] = native.value
         self.value_and_grad: Callable[[Any], Any] = native.value_and_grad

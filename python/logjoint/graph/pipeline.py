@@ -9,9 +9,9 @@ from logjoint.graph.lowering.lower import lower
 from logjoint.graph.lowering.program import Program
 from logjoint.graph.lowering.repeats import repeat_in_blocks
 from logjoint.graph.lowering.threads import split_large_loops
-from logjoint.graph.node import Node, apply, constant, placeholder
+from logjoint.graph.node import Node, constant, placeholder
 from logjoint.graph.ops.deferred import spelt_out
-from logjoint.graph.ops.movement import rows, transpose, zeros
+from logjoint.graph.ops.movement import reshape, rows, stack, zeros
 from logjoint.graph.ops.reduction import reduce_sum
 from logjoint.graph.passes import elementary, gathers, short_axes, simplify, transposes
 from logjoint.graph.passes.coupled import as_coupled_recurrence
@@ -93,8 +93,11 @@ def density_program(
         outputs = [value, gradient, _check(value, gradient, depths)]
         if points:
             one, x = x, placeholder((points, x.size), "x")
-            # Through an op, the points are set side by side once, and not at each use.
-            outputs = batch(outputs, {one: transpose(apply("finite", transpose(x)))})
+            # With its short axes spelt out, all the work on a point stays in registers.
+            builder.rules = _rules(passes, ranges)
+            slopes = [reshape(rows(gradient, k, k + 1), ()) for k in range(free)]
+            value, check, *slopes = batch([value, outputs[2], *slopes], {one: x})
+            outputs = [value, stack(slopes, axis=1) if free else gradient, check]
         elif "scans" in passes:
             outputs = rewrite(outputs, as_coupled_recurrence)
         if "elementary" in passes:
