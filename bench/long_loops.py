@@ -165,6 +165,40 @@ def positive_latents(x, y, group):
         lj.sample(("y", n), lj.Poisson(rate=rate * abs(x[n])), obs=group[n])
 
 
+def kalman_filter(x, y, group):
+    drift, noise = (lj.sample(name, lj.HalfNormal(1)) for name in ("drift", "noise"))
+    rate, mean, variance = lj.sample("rate", lj.Uniform(0, 1)), 0.0, 1.0
+    for t in range(len(y)):
+        mean, variance = rate * mean, rate**2 * variance + drift**2
+        spread = variance + noise**2
+        lj.sample(("y", t), lj.Normal(mean, np.sqrt(spread)), obs=y[t])
+        gain = variance / spread
+        mean, variance = mean + gain * (y[t] - mean), (1 - gain) * variance
+
+
+def rows_with_holes(x, y, group):
+    means = lj.sample("means", lj.Normal(0, 1), shape=3)
+    holes = np.column_stack([group < 10, group % 10 == 3, group > 95])
+    rows = np.ma.masked_array(np.column_stack([x, y, x * y]), holes)
+    for n in range(len(y)):
+        lj.sample(("y", n), lj.Normal(means, 1), obs=rows[n])
+
+
+def chained_bounds(x, y, group):
+    time = 0.0
+    for t in range(len(y) // 2):
+        time = lj.sample(("time", t), lj.Uniform(time, time + 1))
+        lj.sample(("y", t), lj.Normal(time, 1), obs=y[t] + t / 2)
+
+
+def second_order_chain(x, y, group):
+    moves = lj.sample("moves", lj.Dirichlet(np.ones(2)), shape=(2, 2, 2))
+    means, before, state = lj.sample("means", lj.Normal(0, 1), shape=2), 0, 0
+    for t in range(len(y) // 2):
+        before, state = state, lj.sample(("state", t), lj.Categorical(probs=moves[before, state]))
+        lj.sample(("y", t), lj.Normal(means[state], 1), obs=y[t])
+
+
 MODELS = [
     one_mean,
     regression,
@@ -187,6 +221,10 @@ MODELS = [
     if_on_data,
     missing_values,
     positive_latents,
+    kalman_filter,
+    rows_with_holes,
+    chained_bounds,
+    second_order_chain,
 ]
 
 

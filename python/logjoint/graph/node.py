@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Iterable, Sequence
 from contextvars import ContextVar
 from functools import lru_cache
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 
@@ -19,26 +18,30 @@ Array = np.ndarray[Any, np.dtype[Any]]
 broadcast_shapes: Callable[..., Shape] = lru_cache(1024)(np.broadcast_shapes)
 
 
-class Node:
+if TYPE_CHECKING:
+
+    class NodeFields:
+        op: str
+        args: tuple[Node, ...]
+        shape: Shape
+        attr: Any
+        size: int
+        ndim: int
+        is_constant: bool
+
+        def __init__(
+            self, op: str, args: tuple[Node, ...], shape: Shape, attr: Any = None, /
+        ) -> None: ...
+
+else:
+    NodeFields = _core.NodeFields
+
+
+class Node(NodeFields):
     """An op applied to other nodes. Never changed once made; equal only to itself."""
 
-    __slots__ = ("__weakref__", "args", "attr", "op", "shape", "size")
+    __slots__ = ()
     __array_ufunc__ = None
-
-    def __init__(self, op: str, args: tuple[Node, ...], shape: Shape, attr: Any = None) -> None:
-        self.op = op
-        self.args = args
-        self.shape = shape
-        self.attr = attr
-        self.size: int = math.prod(shape) if shape else 1
-
-    @property
-    def ndim(self) -> int:
-        return len(self.shape)
-
-    @property
-    def is_constant(self) -> bool:
-        return self.op == "constant"
 
     @property
     def value(self) -> Array:
@@ -47,6 +50,9 @@ class Node:
 
     def __repr__(self) -> str:
         return f"<{self.op} {self.shape}>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Node, (self.op, self.args, self.shape, self.attr)
 
     def __add__(self, other: Any) -> Node:
         return apply("add", self, other)
@@ -85,12 +91,34 @@ class Maker(Protocol):
 active_builder: ContextVar[Maker | None] = ContextVar("active_builder", default=None)
 
 
-def constant(value: Any) -> Node:
-    """A node for a number or an array, which is not copied and must not change afterwards."""
-    if builder := active_builder.get():
-        return builder.constant(value)
-    array = np.asarray(value)
-    return Node("constant", (), array.shape, array)
+def folded(node: Node) -> Node:
+    """The node's value if all its arguments are constant, and otherwise the node."""
+    for arg in node.args:
+        if not arg.is_constant:
+            return node
+    if not node.args or OPS[node.op].takes_rng:
+        return node
+    with np.errstate(all="ignore"):
+        return constant(OPS[node.op].evaluate(node, *(arg.value for arg in node.args)))
+
+
+if TYPE_CHECKING:  # The core has these, since a long loop calls them a million times.
+
+    def constant(value: Any, /) -> Node:
+        """A node for a number or an array, which is not copied and must not change afterwards."""
+
+    def make(op: str, args: tuple[Node, ...], shape: Shape, attr: Any = None) -> Node:
+        """A node, or its value if all the arguments are constant. `attr` must be hashable."""
+
+    def remake(node: Node, args: Iterable[Node], /) -> Node:
+        """The same op on other arguments of the same shapes."""
+
+    def apply(op: str, /, *operands: Any, attr: Any = None) -> Node:
+        """An elementwise op on nodes, numbers or arrays, with NumPy's broadcasting."""
+
+else:
+    _core.define_nodes(Node, active_builder, folded, broadcast_shapes)
+    constant, make, remake, apply = _core.constant, _core.make, _core.remake, _core.apply
 
 
 def as_node(value: Any) -> Node:
@@ -100,40 +128,6 @@ def as_node(value: Any) -> Node:
 def placeholder(shape: Sequence[int], name: str = "") -> Node:
     """An input of the graph."""
     return Node("placeholder", (), tuple(shape), name)
-
-
-def make(op: str, args: tuple[Node, ...], shape: Shape, attr: Any = None) -> Node:
-    """A node, or its value if all the arguments are constant. `attr` must be hashable."""
-    if builder := active_builder.get():
-        return builder.make(op, args, shape, attr)
-    node = Node(op, args, shape, attr)
-    return node if args and args[0].op != "constant" else folded(node)
-
-
-def folded(node: Node) -> Node:
-    for arg in node.args:
-        if arg.op != "constant":
-            return node
-    if not node.args or OPS[node.op].takes_rng:
-        return node
-    with np.errstate(all="ignore"):
-        return constant(OPS[node.op].evaluate(node, *(arg.value for arg in node.args)))
-
-
-def remake(node: Node, args: Iterable[Node]) -> Node:
-    """The same op on other arguments of the same shapes."""
-    return make(node.op, tuple(args), node.shape, node.attr)
-
-
-def apply(op: str, *operands: Any, attr: Any = None) -> Node:
-    """An elementwise op, with NumPy's broadcasting."""
-    shape: Shape = ()
-    for arg in operands:
-        if type(arg) is not Node:
-            return apply(op, *map(as_node, operands), attr=attr)
-        if arg.shape and arg.shape != shape:
-            shape = broadcast_shapes(shape, arg.shape) if shape else arg.shape
-    return make(op, operands, shape, attr)
 
 
 def number(node: Node) -> float | None:

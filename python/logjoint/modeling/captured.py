@@ -16,8 +16,8 @@ from typing import Any
 import numpy as np
 
 from logjoint.graph.tracing import Array, bind_data
+from logjoint.graph.tracing.concrete import is_frozen, only_numbers
 from logjoint.graph.tracing.faults import LIBRARIES
-from logjoint.graph.tracing.traced import is_frozen, only_numbers
 from logjoint.modeling.code_facts import facts_of, read_cells
 from logjoint.modeling.stand_ins import in_model, stand_in
 

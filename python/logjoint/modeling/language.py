@@ -10,7 +10,8 @@ from logjoint.errors import ModelError
 from logjoint.graph import build as g
 from logjoint.graph.plain import is_masked_array
 from logjoint.graph.tracing import Array, Data, Traced, TracingError, is_traced, is_tracing, symbol
-from logjoint.graph.tracing.traced import as_traced, lasting
+from logjoint.graph.tracing.concrete import lasting
+from logjoint.graph.tracing.traced import as_traced
 from logjoint.modeling import nests, parts
 from logjoint.modeling.code_facts import changed_locals
 from logjoint.modeling.models import Model, as_model

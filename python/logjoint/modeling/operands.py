@@ -9,8 +9,9 @@ from logjoint.distributions import Distribution
 from logjoint.errors import ModelError
 from logjoint.graph.plain import is_masked_array
 from logjoint.graph.tracing import Data, Traced, is_traced
+from logjoint.graph.tracing.concrete import as_numbers, is_frozen
 from logjoint.graph.tracing.entries import Entry
-from logjoint.graph.tracing.traced import as_numbers, as_traced, is_frozen
+from logjoint.graph.tracing.traced import as_traced
 
 _READY = frozenset([np.float64, np.int64])
 

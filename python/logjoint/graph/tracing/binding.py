@@ -13,9 +13,10 @@ from numpy.typing import NDArray
 
 from logjoint.errors import ModelError
 from logjoint.graph.tracing.columns import Column, column_of, differing_indexes
+from logjoint.graph.tracing.concrete import is_frozen, only_numbers
 from logjoint.graph.tracing.data import Data
 from logjoint.graph.tracing.frames import Table
-from logjoint.graph.tracing.traced import Traced, as_traced, is_frozen, is_traced, only_numbers
+from logjoint.graph.tracing.traced import Traced, as_traced, is_traced
 
 _WIDEST: dict[str, Any] = {"f": np.float64, "i": np.int64, "u": np.int64}
 _NUMBER = (int, float, np.integer, np.floating, np.bool_)

@@ -9,9 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from logjoint.errors import ModelError
+from logjoint.graph.tracing.concrete import is_frozen
 from logjoint.graph.tracing.data import Data
 from logjoint.graph.tracing.faults import BadIndexError, is_users
-from logjoint.graph.tracing.traced import is_frozen, is_traced
+from logjoint.graph.tracing.traced import is_traced
 
 _INDEXERS = ("loc", "iloc", "at", "iat")
 _MUTATORS = ("insert", "pop", "update")

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from logjoint.graph.tracing.branches import Origin, is_tracing, origin_of, retrace
+from logjoint.graph.tracing.concrete import as_numbers, dtype_for
 from logjoint.graph.tracing.entries import Entry, entry
 from logjoint.graph.tracing.faults import (
     TracingError,
@@ -17,7 +18,7 @@ from logjoint.graph.tracing.faults import (
     warn_of_hidden_nan,
 )
 from logjoint.graph.tracing.indexing import check_bounds, checked_key, truncation_error
-from logjoint.graph.tracing.traced import as_numbers, as_traced, dtype_for, is_traced
+from logjoint.graph.tracing.traced import as_traced, is_traced
 
 _get_item, _set_item = np.ndarray.__getitem__, np.ndarray.__setitem__
 _PLAIN_PARTS = frozenset([int, slice, np.int64, Entry])

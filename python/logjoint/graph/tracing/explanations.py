@@ -3,7 +3,13 @@
 import traceback
 
 from logjoint.errors import ModelError
-from logjoint.graph.tracing.faults import BadIndexError, TracingError, changes_data, is_users
+from logjoint.graph.tracing.faults import (
+    BadIndexError,
+    TracingError,
+    changes_data,
+    is_a_traced_array,
+    is_users,
+)
 
 _OBJECT_ARRAY_SIGNS = (
     "dtype('O')",
@@ -58,6 +64,10 @@ def explained(error: Exception, tracing: bool = False) -> Exception:
         owner = getattr(error.obj, "__name__", type(error.obj).__module__)
         if owner.startswith("logjoint"):
             return ModelError(f"{text}. {_OF_OTHER_LIBRARIES[error.name]}", where)
+    if isinstance(error, AttributeError) and is_a_traced_array(error.obj):
+        return AttributeError(
+            f"a value that depends on a parameter is an array, and has no attribute {error.name!r}"
+        )
     if isinstance(error, TypeError) and "operand type" in text and "'NoneType'" in text:
         return ModelError("arithmetic on None: is some of the model's data missing?", where)
     if isinstance(error, ValueError) and "negative integer powers" in text:

@@ -31,6 +31,11 @@ class BadIndexError(ModelError, IndexError):
     """An index that is out of range, negative in the data, or not made of integers."""
 
 
+def is_a_traced_array(value: Any) -> bool:
+    """For the modules that `Traced` itself imports."""
+    return hasattr(type(value), "row_values")
+
+
 def unsupported(name: str) -> TracingError:
     return TracingError(
         f"{name} cannot be applied to a value that depends on a parameter. Write it with other "

@@ -14,8 +14,9 @@ from logjoint.graph.evaluate import evaluate
 from logjoint.graph.ops import linalg as linalg_ops
 from logjoint.graph.ops.formula import find_formula
 from logjoint.graph.tracing import indexing, linalg, reductions, ufuncs
+from logjoint.graph.tracing.concrete import as_numbers
 from logjoint.graph.tracing.reductions import Axes
-from logjoint.graph.tracing.traced import Traced, as_node, as_numbers, as_traced, is_traced
+from logjoint.graph.tracing.traced import Traced, as_node, as_traced, is_traced
 
 
 def _concrete_or_traced(function: Callable[..., Traced]) -> Callable[..., Any]:

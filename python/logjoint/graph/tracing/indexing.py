@@ -11,19 +11,11 @@ from logjoint.graph import build as g
 from logjoint.graph.node import Node
 from logjoint.graph.tracing.branches import decisions
 from logjoint.graph.tracing.cells import pick
+from logjoint.graph.tracing.concrete import BOOL, FLOAT, INT, as_numbers, lasting
+from logjoint.graph.tracing.dispatch import implements
 from logjoint.graph.tracing.entries import Entry, NegativeEntry
 from logjoint.graph.tracing.faults import BadIndexError, TracingError, negative_index
-from logjoint.graph.tracing.traced import (
-    BOOL,
-    FLOAT,
-    INT,
-    Traced,
-    as_numbers,
-    as_traced,
-    implements,
-    is_traced,
-    lasting,
-)
+from logjoint.graph.tracing.traced import Traced, as_traced, is_traced
 
 _ALL = slice(None)
 _ZERO = g.constant(0.0)

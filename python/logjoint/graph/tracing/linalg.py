@@ -7,10 +7,11 @@ import numpy as np
 
 from logjoint.graph.node import Node
 from logjoint.graph.ops import linalg
+from logjoint.graph.tracing.dispatch import implements
 from logjoint.graph.tracing.products import cross
 from logjoint.graph.tracing.reductions import Axes, largest, smallest, total
 from logjoint.graph.tracing.shapes import broadcast_to
-from logjoint.graph.tracing.traced import Traced, as_traced, implements
+from logjoint.graph.tracing.traced import Traced, as_traced
 from logjoint.graph.tracing.ufuncs import where
 
 

@@ -5,11 +5,13 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from logjoint.graph.tracing.concrete import BOOL
+from logjoint.graph.tracing.dispatch import implements
 from logjoint.graph.tracing.faults import BadIndexError, TracingError
 from logjoint.graph.tracing.indexing import check_bounds, checked_key
 from logjoint.graph.tracing.reductions import along, mean, total
 from logjoint.graph.tracing.shapes import at_least_1d, at_least_2d, broadcast_to, concatenate
-from logjoint.graph.tracing.traced import BOOL, Traced, as_traced, implements
+from logjoint.graph.tracing.traced import Traced, as_traced
 from logjoint.graph.tracing.ufunc_methods import added_up
 
 _LONGEST_UNROLLED_KERNEL = 16

@@ -5,9 +5,11 @@ from typing import Any
 import numpy as np
 
 from logjoint.graph.ops import sorting
+from logjoint.graph.tracing.concrete import INT
+from logjoint.graph.tracing.dispatch import implements
 from logjoint.graph.tracing.indexing import take_along_axis
 from logjoint.graph.tracing.reductions import Axes, any_of, axes_of, to_front, total
-from logjoint.graph.tracing.traced import INT, Traced, as_traced, implements
+from logjoint.graph.tracing.traced import Traced, as_traced
 from logjoint.graph.tracing.ufuncs import where
 
 _LONGEST_LINEAR_SEARCH = 16

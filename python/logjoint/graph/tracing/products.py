@@ -9,8 +9,10 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from logjoint.graph import build as g
+from logjoint.graph.tracing.concrete import BOOL
+from logjoint.graph.tracing.dispatch import UFUNCS, implements
 from logjoint.graph.tracing.reductions import total
-from logjoint.graph.tracing.traced import BOOL, UFUNCS, Traced, as_traced, common_dtype, implements
+from logjoint.graph.tracing.traced import Traced, as_traced, common_dtype
 from logjoint.graph.tracing.ufunc_methods import added_up
 from logjoint.graph.tracing.ufuncs import truth, ufunc
 

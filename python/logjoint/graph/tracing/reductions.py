@@ -8,7 +8,9 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from logjoint.graph import build as g
-from logjoint.graph.tracing.traced import BOOL, INT, Traced, as_traced, implements
+from logjoint.graph.tracing.concrete import BOOL, INT
+from logjoint.graph.tracing.dispatch import implements
+from logjoint.graph.tracing.traced import Traced, as_traced
 from logjoint.graph.tracing.ufuncs import truth, where
 
 Axes = int | tuple[int, ...] | None

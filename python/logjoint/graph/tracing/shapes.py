@@ -13,16 +13,10 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from logjoint.graph import build as g
 from logjoint.graph.tracing.cells import pick, positions_in
+from logjoint.graph.tracing.concrete import dtype_for
+from logjoint.graph.tracing.dispatch import implements
 from logjoint.graph.tracing.faults import TracingError, unsupported
-from logjoint.graph.tracing.traced import (
-    Traced,
-    as_traced,
-    call_on_known,
-    common_dtype,
-    dtype_for,
-    implements,
-    is_traced,
-)
+from logjoint.graph.tracing.traced import Traced, as_traced, call_on_known, common_dtype, is_traced
 from logjoint.graph.tracing.ufuncs import where
 
 

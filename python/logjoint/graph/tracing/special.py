@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 
 from logjoint._core import formula_names
-from logjoint.graph.tracing.traced import UFUNCS, Traced, implements
+from logjoint.graph.tracing.dispatch import UFUNCS, implements
+from logjoint.graph.tracing.traced import Traced
 from logjoint.graph.tracing.ufuncs import formula, lane_op, ufunc, where
 
 

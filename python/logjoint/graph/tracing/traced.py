@@ -1,63 +1,64 @@
 """The symbolic array that a model's code sees in place of an ndarray.
 
-It holds a node and hands every operation to the tables below, which the other modules of this
-package fill.
+It holds a node and hands every operation to the tables of `dispatch`.
 """
 
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Any, NoReturn, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from logjoint.errors import ModelError
 from logjoint.graph import build as g
-from logjoint.graph.node import Node
+from logjoint.graph.node import Node, apply, constant
 from logjoint.graph.tracing import faults
 from logjoint.graph.tracing.branches import decide
 from logjoint.graph.tracing.cells import Cells, Move, Window
-from logjoint.graph.tracing.entries import Entry, NegativeEntry
-
-FLOAT: np.dtype[Any] = np.dtype(np.float64)
-INT: np.dtype[Any] = np.dtype(np.int64)
-BOOL: np.dtype[Any] = np.dtype(np.bool_)
-_KINDS = {"f": FLOAT, "i": INT, "u": INT, "b": BOOL}
-_NUMBERS = {float: FLOAT, np.float64: FLOAT, int: INT, np.int64: INT, bool: BOOL, np.bool_: BOOL}
-_NUMBERS |= {Entry: INT, NegativeEntry: INT}
-
-Implementation = TypeVar("Implementation", bound=Callable[..., Any])
-
-# By name; these take Traced arguments only.
-UFUNCS: dict[str, Callable[..., Any]] = {}
-# By NumPy function, or by name for ndarray's own methods and for a ufunc's.
-FUNCTIONS: dict[Any, Callable[..., Any]] = {}
-
-_METHODS_LIKE_FUNCTIONS = frozenset(
-    "all any argmax argmin argsort choose clip copy cumprod cumsum diagonal dot max mean min "  # noqa: SIM905
-    "nonzero prod ravel repeat round searchsorted squeeze std sum swapaxes take trace var".split()
+from logjoint.graph.tracing.concrete import (
+    BOOL,
+    FLOAT,
+    INT,
+    NUMBERS,
+    as_numbers,
+    dtype_for,
+    lasting,
+    only_numbers,
 )
+from logjoint.graph.tracing.dispatch import FUNCTIONS, UFUNCS, blame, call
 
-
-def implements(*functions: Any) -> Callable[[Implementation], Implementation]:
-    def register(implementation: Implementation) -> Implementation:
-        FUNCTIONS.update(dict.fromkeys(functions, implementation))
-        return implementation
-
-    return register
+_METHODS_LIKE_FUNCTIONS = (
+    "all any argmax argmin argsort choose clip copy cumprod cumsum diagonal dot max mean min "
+    "nonzero prod ravel repeat round searchsorted squeeze std sum swapaxes take trace var"
+)
+_OTHER_METHODS = "astype conj fill flatten item reshape sort tolist transpose"
+# With a real number on either side, each of these is one op.
+_ARITHMETIC = {"add": "add", "subtract": "sub", "multiply": "mul", "divide": "div"}
 
 
 def _operator(name: str, reflected: bool = False) -> Callable[["Traced", Any], "Traced"]:
+    op = _ARITHMETIC.get(name, "")
+
     def method(self: "Traced", other: Any) -> Any:
-        if type(other) is not Traced:
-            if other is None or getattr(other, "__array_ufunc__", True) is None:
-                return NotImplemented
-            other = as_traced(other)
+        kind = type(other)
+        if kind is Traced:
+            operand = other._node if other.window is None else other.node
+        elif kind in NUMBERS:
+            operand = float(other)
+        elif other is None or getattr(other, "__array_ufunc__", True) is None:
+            return NotImplemented
+        else:
+            return method(self, as_traced(other))
         try:
+            if op and self.dtype is FLOAT:  # This is most of what a long loop does.
+                own = self._node if self.window is None else self.node
+                return Traced(apply(op, operand, own) if reflected else apply(op, own, operand))
+            other = as_traced(other)
             return UFUNCS[name](other, self) if reflected else UFUNCS[name](self, other)
         except ValueError as error:
-            _blame(name, (other, self) if reflected else (self, other), error)
+            blame(name, (other, self) if reflected else (self, other), error)
 
     return method
 
@@ -77,26 +78,6 @@ def _operators(name: str) -> tuple[Callable[["Traced", Any], "Traced"], ...]:
         return self
 
     return plain, _operator(name, reflected=True), in_place
-
-
-def _blame(name: str, arguments: Any, error: Exception) -> NoReturn:
-    if isinstance(error, ModelError):
-        raise error
-    shapes = " and ".join(str(x.shape) for x in arguments if isinstance(x, Traced | np.ndarray))
-    kind = faults.TracingError if isinstance(error, TypeError) else ModelError
-    raise kind(f"{name} failed{shapes and f' on shapes {shapes}'}: {error}") from error
-
-
-def translating(name: str, function: Any, /, *args: Any, **kwargs: Any) -> Any:
-    """Call a traced function, and report bad arguments under the name that the user called."""
-    try:
-        return function(*args, **kwargs)
-    except (TypeError, ValueError) as error:
-        _blame(name, args, error)
-
-
-def _call(name: str, key: Any, /, *args: Any, **kwargs: Any) -> Any:
-    return translating(name, FUNCTIONS[key], *args, **kwargs)
 
 
 class Traced:
@@ -152,11 +133,11 @@ class Traced:
 
     @property
     def T(self) -> "Traced":
-        return _call("transpose", np.transpose, self)
+        return call("transpose", np.transpose, self)
 
     @property
     def mT(self) -> "Traced":
-        return _call("mT", np.matrix_transpose, self)
+        return call("mT", np.matrix_transpose, self)
 
     def known(self) -> Any:
         """The value as NumPy would hold it, or None if it depends on a parameter."""
@@ -180,10 +161,10 @@ class Traced:
     __ne__ = _operator("not_equal")  # type: ignore[assignment]
 
     def __matmul__(self, other: Any) -> "Traced":
-        return _call("matmul", "@", self, other)
+        return call("matmul", "@", self, other)
 
     def __rmatmul__(self, other: Any) -> "Traced":
-        return _call("matmul", "@", other, self)
+        return call("matmul", "@", other, self)
 
     def __neg__(self) -> "Traced":
         return UFUNCS["negative"](self)
@@ -272,25 +253,20 @@ class Traced:
 
     __deepcopy__ = __copy__
 
-    def __getattr__(self, name: str) -> Any:
-        if name in _METHODS_LIKE_FUNCTIONS:
-            return partial(_call, name, getattr(np, name), self)
-        if f".{name}" in FUNCTIONS:
-            return partial(_call, name, f".{name}", self)
-        # On an array of objects, np.exp calls each element's .exp(), and so on.
-        if name in UFUNCS and isinstance(getattr(np, name, None), np.ufunc):
-            return partial(getattr(np, name), self)
-        if name == "real":
-            return self
-        if name == "flat":
-            return self.ravel()
-        if name == "to_numpy":  # With pandas' own arithmetic, this would have been a Series.
-            return self.__pos__
-        if name == "values":
-            return self
-        raise AttributeError(
-            f"a value that depends on a parameter is an array, and has no attribute {name!r}"
-        )
+    @property
+    def real(self) -> "Traced":
+        return self
+
+    @property
+    def flat(self) -> "Traced":
+        return self.ravel()
+
+    # With pandas' own arithmetic, this would have been a Series.
+    values, to_numpy = real, __pos__
+
+    if TYPE_CHECKING:  # See `_add_methods`. At run time this would slow every attribute.
+
+        def __getattr__(self, name: str) -> Any: ...
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
         if (value := self.known()) is not None:
@@ -310,14 +286,30 @@ class Traced:
             try:
                 return UFUNCS[name](*map(as_traced, args))
             except ValueError as error:
-                _blame(name, args, error)
-        return _call(name, f"ufunc.{method}", ufunc, *args, **kwargs)
+                blame(name, args, error)
+        return call(name, f"ufunc.{method}", ufunc, *args, **kwargs)
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
         name = f"{function.__module__}.{function.__name__}".replace("numpy", "np", 1)
         if function in FUNCTIONS:
-            return _call(name, function, *args, **kwargs)
+            return call(name, function, *args, **kwargs)
         return call_on_known(name, function, args, kwargs)
+
+
+def _add_methods() -> None:
+    def method(function: Callable[..., Any]) -> Callable[..., Any]:
+        return lambda *args, **kwargs: function(*args, **kwargs)
+
+    # On an array of objects, np.exp calls each element's .exp(), and so on.
+    functions: dict[str, Any] = {x.__name__: x for x in vars(np).values() if type(x) is np.ufunc}
+    functions |= {name: partial(call, name, f".{name}") for name in _OTHER_METHODS.split()}
+    for name in _METHODS_LIKE_FUNCTIONS.split():
+        functions[name] = partial(call, name, getattr(np, name))
+    for name, function in functions.items():
+        setattr(Traced, name, method(function))
+
+
+_add_methods()
 
 
 def call_on_known(name: str, function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
@@ -331,14 +323,6 @@ def call_on_known(name: str, function: Any, args: Any, kwargs: dict[str, Any]) -
         return x
 
     return function(*known(args), **{key: known(x) for key, x in kwargs.items()})
-
-
-def dtype_for(dtype: DTypeLike) -> np.dtype[Any]:
-    """Which of the three traced types stands for `dtype`."""
-    kind = np.dtype(dtype).kind
-    if kind not in _KINDS:
-        raise ModelError(f"expected real numbers, got values of type {np.dtype(dtype)}")
-    return _KINDS[kind]
 
 
 def common_dtype(*arrays: Traced) -> np.dtype[Any]:
@@ -358,11 +342,6 @@ def symbol(node: Node, dtype: DTypeLike = float, values: NDArray[Any] | None = N
     return traced
 
 
-def only_numbers(items: Iterable[Any]) -> bool:
-    """A quick test for long lists: whether every item is of one of the usual number types."""
-    return _NUMBERS.keys() >= set(map(type, items))
-
-
 def is_traced(x: Any) -> bool:
     """Whether `x` is traced, or is a list, tuple or array of objects that holds such a value."""
     if isinstance(x, np.ndarray):
@@ -377,43 +356,12 @@ def _holds_traced(table: Any) -> bool:
     return object in np.atleast_1d(table.dtypes).tolist() and is_traced(np.asarray(table))
 
 
-def as_numbers(x: Any) -> NDArray[Any]:
-    """Concrete data as an array that arithmetic can use."""
-    if type(x) is not np.ndarray and getattr(x, "_mask", None) is not None and np.any(x._mask):
-        raise ModelError(
-            "masked data can be used only as obs=. To model the missing values, observe the array "
-            "at a site of its own and use what lj.sample returns; or use .filled(value)"
-        )
-    array = np.asarray(x)
-    if array.dtype.kind in _KINDS:
-        return array
-    others = (item for item in array.flat if not isinstance(item, int | float | np.number))
-    if array.dtype.kind == "O" and (item := next(others, others)) is others:
-        return array.astype(float)
-    if not array.size:
-        raise ModelError(f"expected real numbers, got {array.dtype}")
-    text = (each for each in array.flat[:100] if isinstance(each, str | bytes))
-    raise faults.not_numbers(next(text, item if array.dtype.kind == "O" else array.flat[0]))
-
-
-def is_frozen(array: NDArray[Any]) -> bool:
-    """Whether the memory is read-only at its owner, as a model's own data is."""
-    while isinstance(array.base, np.ndarray):
-        array = array.base
-    return array.flags.owndata and not array.flags.writeable
-
-
-def lasting(array: NDArray[Any], dtype: DTypeLike) -> NDArray[Any]:
-    """The array for a graph to keep: a copy, unless nothing can change it."""
-    return array.astype(dtype, copy=not is_frozen(array))
-
-
 def as_traced(x: Any) -> Traced:
     """`x` itself if it is traced; otherwise a traced copy of it."""
     if type(x) is Traced:
         return x
-    if (dtype := _NUMBERS.get(type(x))) is not None:
-        return Traced(g.as_node(float(x)), dtype)
+    if (dtype := NUMBERS.get(type(x))) is not None:
+        return Traced(constant(float(x)), dtype)
     if isinstance(x, Node):
         return Traced(x)
     if hasattr(type(x), "iloc"):
@@ -428,18 +376,20 @@ def as_traced(x: Any) -> Traced:
     if getattr(x, "hides_nan", False):
         faults.warn_of_hidden_nan()
     array = as_numbers(x)
-    dtype = _KINDS[array.dtype.kind]
-    return Traced(g.constant(lasting(array, dtype)), dtype)
+    dtype = dtype_for(array.dtype)
+    return Traced(constant(lasting(array, dtype)), dtype)
 
 
 def as_node(x: Any) -> Node:
     """The node for a traced value, a number, an array, nested lists or an array of objects."""
-    return x.node if type(x) is Traced else as_traced(x).node
+    if type(x) is Traced:
+        return x._node if x.window is None else x.node
+    return constant(x) if type(x) is float else as_traced(x).node
 
 
 def as_operand(x: Any) -> Any:
     """An ndarray, or a Traced that later assignments to `x` do not change."""
-    if type(x) is Traced and not x.shape and x.node.op != "constant":
+    if type(x) is Traced and not x.shape and not x.node.is_constant:
         return x
     if not is_traced(x):
         return as_numbers(x)

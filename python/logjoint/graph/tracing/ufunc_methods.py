@@ -11,15 +11,10 @@ from logjoint.graph import build as g
 from logjoint.graph.tracing import reductions
 from logjoint.graph.tracing.branches import retrace
 from logjoint.graph.tracing.cells import positions_in
+from logjoint.graph.tracing.concrete import lasting
+from logjoint.graph.tracing.dispatch import UFUNCS, implements
 from logjoint.graph.tracing.faults import TracingError, changes_data, unsupported
-from logjoint.graph.tracing.traced import (
-    UFUNCS,
-    Traced,
-    as_traced,
-    call_on_known,
-    implements,
-    lasting,
-)
+from logjoint.graph.tracing.traced import Traced, as_traced, call_on_known
 
 _REDUCTIONS: dict[np.ufunc, Callable[..., Traced]] = {
     np.add: reductions.total,

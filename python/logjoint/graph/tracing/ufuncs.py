@@ -9,20 +9,10 @@ from numpy.typing import DTypeLike
 
 from logjoint.graph import build as g
 from logjoint.graph.node import Node
+from logjoint.graph.tracing.concrete import BOOL, FLOAT, INT, dtype_for
+from logjoint.graph.tracing.dispatch import UFUNCS, Implementation, implements
 from logjoint.graph.tracing.faults import TracingError, caret_for_power
-from logjoint.graph.tracing.traced import (
-    BOOL,
-    FLOAT,
-    INT,
-    UFUNCS,
-    Implementation,
-    Traced,
-    as_node,
-    as_traced,
-    common_dtype,
-    dtype_for,
-    implements,
-)
+from logjoint.graph.tracing.traced import Traced, as_node, as_traced, common_dtype
 
 _LARGEST_PRODUCT_POWER = 32
 _SHIFTS: dict[str, Callable[..., Any]] = {"add": np.add, "sub": np.subtract}

@@ -15,8 +15,8 @@ import numpy as np
 
 from logjoint.graph.tracing import Array, Data, as_traced, is_traced
 from logjoint.graph.tracing.branches import origin_of
+from logjoint.graph.tracing.dispatch import FUNCTIONS, translating
 from logjoint.graph.tracing.frames import as_pandas
-from logjoint.graph.tracing.traced import FUNCTIONS, translating
 from logjoint.modeling.stand_ins.functions import TRACED
 
 # Whether a model's function is running. A black box that a sampler calls later gets plain arrays.

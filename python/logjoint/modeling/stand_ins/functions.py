@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from logjoint.graph.tracing import Traced, as_traced, asarray, functions, linalg
-from logjoint.graph.tracing.traced import UFUNCS
+from logjoint.graph.tracing.dispatch import UFUNCS
 
 _MATH_UFUNCS = {
     **{name: name for name in ("exp", "expm1", "log1p", "log2", "log10", "sqrt", "fabs", "hypot")},

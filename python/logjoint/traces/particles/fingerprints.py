@@ -13,8 +13,8 @@ import numpy as np
 
 from logjoint.graph.plain import is_masked_array
 from logjoint.graph.tracing import Table
+from logjoint.graph.tracing.concrete import is_frozen
 from logjoint.graph.tracing.faults import LIBRARIES
-from logjoint.graph.tracing.traced import is_frozen
 from logjoint.modeling.code_facts import facts_of, outside_readers, read_cells
 from logjoint.modeling.models import Model, ModelFunction
 from logjoint.traces.trace import Trace

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from logjoint.errors import ModelError
-from logjoint.graph.tracing.traced import lasting
+from logjoint.graph.tracing.concrete import lasting
 from logjoint.modeling.site import Role
 from logjoint.traces import complaints
 from logjoint.traces.choice_maps import as_choices

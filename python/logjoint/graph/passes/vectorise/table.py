@@ -9,7 +9,6 @@ from logjoint.graph.strides import Placement, compose
 
 FEWEST_ROWS = 8  # Fewer run as well as scalar code.
 LARGEST_ROW = 1024  # Larger nodes are arrays already.
-_MOST_KINDS_OF_TERM = 8
 _NEVER_PACKED = frozenset({"constant", "placeholder", "stream", "random_draw", "callback", "scan"})
 
 
@@ -68,62 +67,19 @@ class Table:
     """
 
     def __init__(self, roots: Sequence[Node], replacements: dict[Node, Node]) -> None:
-        numbered = _core.number_nodes(tuple(roots), replacements)
-        if numbered is None:
+        columns = _core.tabulate(tuple(roots), replacements, _NEVER_PACKED, LARGEST_ROW, compose)
+        if columns is None:
             raise CycleError
-        self.nodes: list[Node] = numbered[0]
-        self.args: list[tuple[int, ...]] = numbered[1]
-        self.roots: tuple[int, ...] = numbered[2]
-        self.uses: list[int] = numbered[3]
-        self.is_sum = [not x.shape and x.op in ("add", "sub") for x in self.nodes]
-        self.family: list[int] = []
-        self.depth: list[int] = []
+        self.nodes: list[Node] = columns[0]
+        self.args: list[tuple[int, ...]] = columns[1]
+        self.roots: tuple[int, ...] = columns[2]
+        self.uses: list[int] = columns[3]
+        self.is_sum: list[bool] = columns[4]
+        self.family: list[int] = columns[5]  # named by its first member
+        self.depth: list[int] = columns[6]
         # A view is an *element*: it is never computed, but read from this node when it is needed.
-        self.base = list(range(len(self.nodes)))
-        self.places: dict[int, Placement] = {}  # where each element lies in its base
-        self._classify()
-
-    def _classify(self) -> None:
-        nodes, family, depth, is_sum = self.nodes, self.family, self.depth, self.is_sum
-        uses, families = self.uses, dict[Hashable, int]()
-        kinds: dict[int, frozenset[int]] = {}
-        key: Hashable
-        for number, (node, args) in enumerate(zip(nodes, self.args, strict=True)):
-            op = node.op
-            if not args:
-                key = (op, node.shape) if node.size <= LARGEST_ROW else (id(node.attr), node.shape)
-                level = 0
-            elif is_sum[number]:
-                left, right = args
-                key = (family[left], family[right], None)
-                if key not in families:
-                    terms = frozenset().union(*(kinds.get(family[x], {family[x]}) for x in args))
-                    terms = terms if len(terms) <= _MOST_KINDS_OF_TERM else frozenset({-1})
-                    families[key] = families.setdefault(terms, number)
-                    kinds[families[key]] = terms
-                level = depth[left] + (not is_sum[left] or uses[left] > 1)
-                other = depth[right] + (op == "sub" or not is_sum[right] or uses[right] > 1)
-                level = other if other > level else level
-            elif len(args) == 2 and not node.shape and op not in _NEVER_PACKED:  # Most are.
-                left, right = args
-                key = (op, node.attr, (), family[left], family[right])
-                level = (depth[left] if depth[left] > depth[right] else depth[right]) + 1
-            else:
-                level = max(map(depth.__getitem__, args)) + 1
-                if not can_pack(node):
-                    key = (op, node.shape) if node.size <= LARGEST_ROW else number
-                elif op == "view" and (where := self._within_base(node, args[0])):
-                    self.base[number], self.places[number] = self.base[args[0]], where
-                    key = (op, where.strides, node.shape, family[self.base[number]])
-                else:
-                    key = (op, node.attr, node.shape, *map(family.__getitem__, args))
-            family.append(families.setdefault(key, number))
-            depth.append(level)
-
-    def _within_base(self, view: Node, source: int) -> Placement | None:
-        if source not in self.places:
-            return view.attr
-        return compose(self.places[source], self.nodes[source].shape, view.attr, view.shape)
+        self.base: list[int] = columns[7]
+        self.places: dict[int, Placement] = columns[8]  # where each element lies in its base
 
     def reading_order(self, group: list[int]) -> list[tuple[int, int]]:
         """If each node reads its own element of an array, the offsets and nodes, in order."""

@@ -1,0 +1,168 @@
+// Orders and rebuilds the nodes of a graph. Every pass starts with such a walk.
+#include <cstddef>
+#include <cstdint>
+#include <limits>
+#include <unordered_set>
+#include <utility>
+#include <vector>
+
+#include "bindings/nodes.hpp"
+
+namespace logjoint::graph {
+namespace {
+
+constexpr std::size_t kUnseen = std::numeric_limits<std::size_t>::max();
+constexpr std::size_t kOpen = kUnseen - 1;  // A node whose arguments are being visited.
+
+// A number for each address, by open addressing, which is several times as fast as unordered_map.
+class NumberByAddress {
+ public:
+  std::size_t& operator[](const void* address) {
+    if (2 * count_ >= slots_.size()) grow();
+    Slot& slot = find(address);
+    count_ += slot.address == nullptr;
+    slot.address = address;
+    return slot.number;
+  }
+
+ private:
+  struct Slot {
+    const void* address = nullptr;
+    std::size_t number = kUnseen;
+  };
+
+  Slot& find(const void* address) {
+    // Neighbours in a page of memory stay neighbours here, and so share lines of the cache.
+    const auto bits = reinterpret_cast<std::uintptr_t>(address);
+    std::size_t place = ((bits >> 12) * 0x9E3779B97F4A7C15 >> 32) + (bits >> 6 & 63);
+    for (std::size_t step = 1;; place += step++) {
+      Slot& slot = slots_[place & (slots_.size() - 1)];
+      if (slot.address == address || slot.address == nullptr) return slot;
+    }
+  }
+
+  void grow() {
+    for (const Slot& slot : std::exchange(slots_, std::vector<Slot>(4 * slots_.size()))) {
+      if (slot.address != nullptr) find(slot.address) = slot;
+    }
+  }
+
+  std::vector<Slot> slots_ = std::vector<Slot>(64);
+  std::size_t count_ = 0;
+};
+
+// A node on the way down from the roots, with what it leads to: a tuple that something else holds.
+struct Descent {
+  py::object node;
+  PyObject* onward;
+  Py_ssize_t next = 0;
+
+  bool is_finished() const { return next == PyTuple_GET_SIZE(onward); }
+  py::object following() const { return owned(Py_NewRef(PyTuple_GET_ITEM(onward, next))); }
+};
+
+py::list topological(const py::tuple& roots, const py::object& stop) {
+  py::list order;
+  for (const py::object& node : number_nodes(roots, py::dict(), stop).nodes) order.append(node);
+  return order;
+}
+
+// Extends `done`, which maps each node to what replaces it. False if definitions form a circle.
+bool rebuild(const py::tuple& roots, const py::dict& done, const py::dict& definitions,
+             const py::function& remake) {
+  struct Rebuilding : Descent {
+    py::object definition;  // If the node has one, a tuple of it, which stands for the arguments.
+    bool has_changed = false;
+  };
+  std::unordered_set<PyObject*> defined;
+  std::vector<py::object> results;  // for the arguments that have been visited
+  std::vector<Rebuilding> stack{{{py::none(), roots.ptr()}, {}}};
+
+  while (stack.size() > 1 || !stack.back().is_finished()) {
+    py::object node, result;
+    if (Rebuilding& top = stack.back(); !top.is_finished()) {
+      node = top.following();
+      PyObject* onward = as_node(node)->args;
+      if (result = looked_up(done, node); !result) {
+        py::object definition = looked_up(definitions, node);
+        if (definition) {
+          if (!defined.insert(node.ptr()).second) return false;
+          definition = py::make_tuple(definition);
+          onward = definition.ptr();
+        }
+        stack.push_back({{std::move(node), onward}, std::move(definition)});
+        continue;
+      }
+    } else {
+      const std::size_t first = results.size() - top.next;
+      node = top.node;
+      result = top.definition ? results.back() : node;
+      if (top.has_changed && !top.definition) {
+        const py::tuple arguments(top.next);
+        for (Py_ssize_t k = 0; k < top.next; ++k) {
+          PyTuple_SET_ITEM(arguments.ptr(), k, results[first + k].release().ptr());
+        }
+        result = call_with(remake, node.ptr(), arguments.ptr());
+      }
+      done[node] = result;
+      results.resize(first);
+      stack.pop_back();
+    }
+    stack.back().has_changed |= !result.is(node);
+    ++stack.back().next;
+    results.push_back(std::move(result));
+  }
+  return true;
+}
+
+const Binding kWalksBinding([](py::module_& module) {
+  module.def("topological", &topological, py::arg("roots"), py::arg("stop"),
+             "The nodes with arguments first. Those that `stop` picks are leaves.");
+  module.def("rebuild", &rebuild, py::arg("roots"), py::arg("done"), py::arg("definitions"),
+             py::arg("remake"),
+             "Adds to `done` what each node becomes when those in it, and those with definitions, "
+             "are replaced. False if the definitions form a circle.");
+});
+
+}  // namespace
+
+Numbering number_nodes(const py::tuple& roots, const py::dict& replacements, py::handle stop) {
+  Numbering result;  // With the stack, it keeps alive every key of `numbers`.
+  NumberByAddress numbers;
+  std::vector<std::size_t> visited;  // the numbers of the open nodes' arguments so far
+  std::vector<Descent> stack{{py::none(), roots.ptr()}};
+  const py::tuple nothing;
+
+  while (stack.size() > 1 || !stack.back().is_finished()) {
+    if (Descent& top = stack.back(); top.is_finished()) {
+      result.arguments.insert(result.arguments.end(), visited.end() - top.next, visited.end());
+      result.starts.push_back(result.arguments.size());
+      visited.resize(visited.size() - top.next);
+      visited.push_back(numbers[top.node.ptr()] = result.nodes.size());
+      result.nodes.push_back(std::move(top.node));
+      stack.pop_back();
+    } else {
+      py::object node = top.following();
+      ++top.next;
+      if (!replacements.empty()) {
+        if (py::object replacement = looked_up(replacements, node)) node = std::move(replacement);
+      }
+      std::size_t& number = numbers[node.ptr()];
+      result.has_cycle = number == kOpen;
+      if (result.has_cycle) break;
+      if (number != kUnseen) {
+        visited.push_back(number);
+        continue;
+      }
+      number = kOpen;
+      const Node* fields = as_node(node);
+      const bool is_leaf =
+          fields->arity() > 0 && !stop.is_none() && py::bool_(call_with(stop, node.ptr()));
+      stack.push_back({std::move(node), is_leaf ? nothing.ptr() : fields->args});
+    }
+  }
+  result.roots = std::move(visited);
+  return result;
+}
+
+}  // namespace logjoint::graph
