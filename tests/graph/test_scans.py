@@ -96,3 +96,15 @@ def test_many_points_of_a_scan_run_side_by_side_and_invalid_ones_alone():
     assert density(points) == pytest.approx(expected, rel=1e-12)
     assert values == pytest.approx(expected, rel=1e-12)
     assert gradients == pytest.approx(np.array([density.value_and_grad(x)[1] for x in points]))
+
+
+def test_steps_that_nothing_reads_add_nothing_to_the_gradient():
+    values = np.r_[np.ones(10), -100, np.ones(10)]
+
+    def early_states(scan, x):
+        with np.errstate(invalid="ignore"):
+            states = scan(lambda h, y: (np.sqrt(h + x[0] * y) + h / 10,) * 2, 1.0, values)[1]
+        return states[:8].sum()
+
+    density = density_of(lambda x: lj.factor("f", early_states(lj.scan, x)), 1)
+    assert_matches(density, lambda x: early_states(one_by_one, x), np.ones(1))

@@ -157,7 +157,9 @@ def _pass_to_arguments(
     node: Node, adjoint: Adjoint, active: set[Node], careful: bool
 ) -> Iterator[tuple[Node, Adjoint]]:
     rule = OPS[node.op].derivatives
-    together = rule and rule(node, broadcast_to(adjoint.whole(), node.shape), adjoint.masked)
+    together = rule and rule(
+        node, broadcast_to(adjoint.whole(), node.shape), adjoint.masked, careful
+    )
     for position, arg in enumerate(node.args):
         if arg not in active:
             continue

@@ -24,8 +24,9 @@ class Op(NamedTuple):
     derivative: Derivative | None = None
     partial: Partial | None = None
     batching: Batching | None = None
-    # (node, adjoint, whether its zeros are masks) -> every argument's adjoint at once.
-    derivatives: Callable[[Node, Node, bool], Sequence[Node]] | None = None
+    # (node, adjoint, whether its zeros are masks, whether the program is the careful one)
+    # -> every argument's adjoint at once.
+    derivatives: Callable[[Node, Node, bool, bool], Sequence[Node]] | None = None
     takes_rng: bool = False  # then `evaluate` is (node, rng, *arrays), and is never folded
 
 

@@ -43,7 +43,7 @@ def _batch(node: Node, args: Sequence[Node], flags: Sequence[bool], _: int) -> N
     return move_axis(node.attr.nodes(leading, flags), 0, -1)
 
 
-def _derivatives(node: Node, adjoint: Node, masked: bool) -> list[Node]:
+def _derivatives(node: Node, adjoint: Node, masked: bool, _: bool) -> list[Node]:
     inputs = [x if x.is_constant else placeholder(x.shape) for x in node.args]
     pulled = pull_back(spelt_out([_alone(node.attr, inputs)]), [adjoint], inputs, careful=masked)
     return substitute(pulled, dict(zip(inputs, node.args, strict=True)))

@@ -153,7 +153,7 @@ def _no_second_derivative(node: Node, adjoint: Node) -> Sequence[Node]:
 
 
 def _register(name: str, rule: Rule) -> None:
-    def derivatives(node: Node, adjoint: Node, masked: bool) -> Sequence[Node]:
+    def derivatives(node: Node, adjoint: Node, masked: bool, _: bool) -> Sequence[Node]:
         if node.size == 0:
             return [zeros(arg.shape) for arg in node.args]
         adjoints = rule(node, adjoint)

@@ -10,15 +10,16 @@ import numpy as np
 from logjoint.graph.batching import Batcher
 from logjoint.graph.derivative import pull_back
 from logjoint.graph.evaluate import evaluate
+from logjoint.graph.linearity import affine_parts
 from logjoint.graph.node import (
     Array,
     Node,
-    apply,
     constant,
     dependents,
+    is_elementwise,
     make,
+    number,
     placeholder,
-    remake,
     substitute,
     topological,
 )
@@ -30,6 +31,7 @@ from logjoint.graph.ops.movement import (
     reshape,
     rows,
     with_last_axis,
+    zeros,
 )
 from logjoint.graph.ops.recurrence import Course, affine_states
 from logjoint.graph.ops.reduction import reduce_sum
@@ -70,6 +72,7 @@ def scan(
     ys: Sequence[Node],
     length: int,
     backwards: bool = False,
+    finds_lines: bool = True,
 ) -> tuple[list[Node], list[Node]]:
     """The final carries and the stacked ys of a body that was traced once on placeholders."""
     inits = [broadcast_to(init, x.shape) for init, x in zip(inits, carries_in, strict=True)]
@@ -77,8 +80,9 @@ def scan(
         return list(inits), [constant(np.zeros((0, *y.shape))) for y in ys]
     course = Course(length, backwards)
     solver = _Solver(carries_in, carries_out, inits, dict(zip(xs_in, xs, strict=True)), course)
-    solver.solve()
-    return [course.final(solver.states[x]) for x in carries_in], solver.batcher.stacked(ys)
+    solver.solve(finds_lines)
+    finals = [solver.totals.get(x) or course.final(solver.states[x]) for x in carries_in]
+    return finals, solver.batcher.stacked(ys)
 
 
 def scan_states(
@@ -109,23 +113,20 @@ class _Solver:
         self.open = {x: broadcast_to(y, x.shape) for x, y in zip(carries, results, strict=True)}
         self.inits = dict(zip(carries, inits, strict=True))
         self.states: dict[Node, Node] = {}
+        self.totals: dict[Node, Node] = {}  # the final values of carries that only add terms up
         self.batcher = Batcher(course.length)
         for node, stacked in steps.items():
             self.batcher.bind(node, stacked)
 
-    def solve(self) -> None:
+    def solve(self, finds_lines: bool = True) -> None:
         while self.open:
             needs = {x: self.open.keys() & topological([y]) for x, y in self.open.items()}
             group = min((self._closure(x, needs) for x in self.open), key=len)
             carry = group[0]
             if len(group) == 1 and not needs[carry]:
                 self._shift(carry)
-            elif len(group) == 1 and (line := _as_line(self.open[carry], carry)):
-                slope, intercept = (broadcast_to(part, carry.shape) for part in line)
-                a, b = self.batcher.stacked([slope, intercept])
-                steady = not self.batcher.varies(slope)
-                a = slope if steady else a
-                self._settle(carry, affine_states(a, b, self.inits[carry], self.course.backwards))
+            elif finds_lines and len(group) == 1 and (line := _as_line(self.open[carry], carry)):
+                self._line(carry, *line)
             else:
                 self._loop(group)
 
@@ -146,6 +147,13 @@ class _Solver:
         self.batcher.bind(
             carry, concatenate([first, Course(length - 1, backwards).before(after)][::order])
         )
+
+    def _line(self, carry: Node, slope: Node, intercept: Node) -> None:
+        a, b = self.batcher.stacked([slope, intercept])
+        a = a if self.batcher.varies(slope) else slope
+        if number(slope) == 1:
+            self.totals[carry] = self.inits[carry] + reduce_sum(b, 0)
+        self._settle(carry, affine_states(a, b, self.inits[carry], self.course.backwards))
 
     def _settle(self, carry: Node, every: Node) -> None:
         self.states[carry] = every
@@ -185,38 +193,12 @@ def scan_node(body: Body, args: Sequence[Node]) -> Node:
 
 def _as_line(result: Node, carry: Node) -> tuple[Node, Node] | None:
     """Slope and intercept, if each element of the result is affine in that element of the carry."""
-    order = topological([result])
-    inside = dependents(order, [carry])
-    lines: dict[Node, tuple[Node, Node | None]] = {carry: (constant(1.0), None)}
-    for node in order:
-        if node is carry or node not in inside:
-            continue
-        parts = [lines.get(arg, (None, arg)) for arg in node.args]
-        varying = [arg in inside for arg in node.args]
-        slopes, intercepts = [part[0] for part in parts], [part[1] for part in parts]
-        if node.op in ("add", "sub", "neg") or (node.op == "where" and not varying[0]):
-            fixed = [node.op == "where" and k == 0 for k in range(len(parts))]
-        elif (node.op == "mul" and not all(varying)) or (
-            node.op in ("div", "weigh") and not varying[1]
-        ):
-            fixed = [not each for each in varying]
-        else:
-            return None
-        slope = _linear(node, slopes, fixed)
-        assert slope is not None
-        lines[node] = (slope, _linear(node, intercepts, fixed))
-    slope, intercept = lines[result]
-    return slope, intercept or constant(0.0)
-
-
-def _linear(node: Node, parts: Sequence[Node | None], fixed: list[bool]) -> Node | None:
-    """The node's op on parts of its arguments, None being zero. `fixed` arguments stay whole."""
-    if all(part is None for part, keep in zip(parts, fixed, strict=True) if not keep):
+    inside = dependents(topological([result]), [carry]) - {carry}
+    parts = affine_parts(result, [carry]) if all(map(is_elementwise, inside)) else None
+    if parts is None or parts.linear is None:
         return None
-    if node.op == "add" and None in parts:
-        return parts[0] or parts[1]
-    chosen = zip(node.args, parts, fixed, strict=True)
-    return apply(node.op, *(arg if keep else part or 0.0 for arg, part, keep in chosen))
+    (slope,) = substitute([parts.linear], {carry: broadcast_to(1.0, carry.shape)})
+    return slope, parts.free or zeros(carry.shape)
 
 
 def rebuild(
@@ -244,7 +226,7 @@ def _evaluate(node: Node, rng: np.random.Generator | None, *arrays: Array) -> Ar
     return np.concatenate([np.ravel([state[k] for state in states[::order]]) for k in range(count)])
 
 
-def _derivatives(node: Node, adjoint: Node, masked: bool) -> list[Node]:
+def _derivatives(node: Node, adjoint: Node, masked: bool, careful: bool) -> list[Node]:
     """Runs the adjoints of the carries backwards; those of the other inputs are its ys."""
     body: Body = node.attr
     course = body.course
@@ -259,8 +241,6 @@ def _derivatives(node: Node, adjoint: Node, masked: bool) -> list[Node]:
     pulled = pull_back(substitute(body.results, draws), incoming, inputs, careful=masked)
     pulled = substitute(pulled, dict(zip(body.shared, shared, strict=True)))
     count = len(incoming)
-    if not masked:
-        pulled[:count] = _adjoints_first(pulled[:count], incoming)
     earlier = [course.before(x) for x in (*states, *given)]
     finals, stacked = scan(
         incoming,
@@ -270,20 +250,11 @@ def _derivatives(node: Node, adjoint: Node, masked: bool) -> list[Node]:
         [*earlier, *steps, *recorded],
         pulled[count:],
         *course.reversed(),
+        # A recurrence has no masks: it would multiply an adjoint of 0 by an unused step's NaN.
+        finds_lines=not careful,
     )
     by_step, by_shared = stacked[: len(steps)], stacked[len(steps) :]
     return [*finals, *by_step, *(reduce_sum(x, 0) for x in by_shared)]
-
-
-def _adjoints_first(roots: list[Node], adjoints: list[Node]) -> list[Node]:
-    """Puts the adjoint first in `weigh`, where it counts as affine. It may then give NaN for 0."""
-    order = topological(roots)
-    inside, new = dependents(order, adjoints), dict[Node, Node]()
-    for node in (x for x in order if x.args and x in inside):
-        args = [new.get(arg, arg) for arg in node.args]
-        is_mask = node.op == "weigh" and node.args[0] not in inside
-        new[node] = apply("weigh", *args[::-1]) if is_mask else remake(node, args)
-    return [new.get(root, root) for root in roots]
 
 
 def _batch(node: Node, args: Sequence[Node], flags: Sequence[bool], length: int) -> Node:

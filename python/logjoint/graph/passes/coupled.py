@@ -8,25 +8,14 @@ from collections.abc import Sequence
 import numpy as np
 
 from logjoint.graph.batching import Batcher
-from logjoint.graph.node import (
-    Array,
-    Node,
-    constant,
-    dependents,
-    make,
-    remake,
-    substitute,
-    topological,
-)
+from logjoint.graph.linearity import affine_parts
+from logjoint.graph.node import Array, Node, constant, make, substitute
 from logjoint.graph.ops.movement import concatenate, reshape, rows, stack, transpose, zeros
 from logjoint.graph.ops.scan import Body
 
 _FEWEST_STEPS = 16
 # Composing steps costs the cube of the number of states, unless their matrix is always the same.
 _MOST_STATES, _MOST_STATES_IF_UNSTEADY = 4, 2
-_ADDITIVE = ("add", "sub", "neg", "view", "broadcast", "assemble", "sum")
-_LINEAR_IN_EITHER = ("mul", "weigh", "matmul", "design")
-_LINEAR_IN_FIRST = ("div", "gather", "scatter")
 
 
 def as_coupled_recurrence(node: Node) -> Node | None:
@@ -38,8 +27,7 @@ def as_coupled_recurrence(node: Node) -> Node | None:
     size = ends[-1]
     if length < _FEWEST_STEPS or not 1 < size <= _MOST_STATES:
         return None
-    result = _flat(body.results)
-    linear = _linear_part(result, body.carries)
+    linear, free = affine_parts(_flat(body.results), body.carries) or (None, None)
     if linear is None:
         return None
     inits, steps, shared = body.split(node.args)
@@ -59,7 +47,7 @@ def as_coupled_recurrence(node: Node) -> Node | None:
         slopes = transpose(batcher.stacked([slopes])[0], (1, 2, 0))
     else:
         return None
-    intercepts = transpose(batcher.stacked([at(result, np.zeros(size))])[0])
+    intercepts = transpose(batcher.stacked([at(free or zeros((size,)), np.zeros(size))])[0])
     args = (slopes, intercepts, _flat(inits))
     states = make("coupled_recurrence", args, (size, length + 1), (backwards,))
     return _flat([transpose(rows(states, start, stop)) for _, start, stop in places])
@@ -67,26 +55,3 @@ def as_coupled_recurrence(node: Node) -> Node | None:
 
 def _flat(nodes: Sequence[Node]) -> Node:
     return concatenate([reshape(x, (x.size,)) for x in nodes])
-
-
-def _linear_part(root: Node, carries: tuple[Node, ...]) -> Node | None:
-    """The root without what it adds to the carries, if it is affine in them."""
-    order = topological([root])
-    inside = dependents(order, carries)
-    parts = {x: x for x in carries}
-    for node in order:
-        if node not in inside or not node.args:
-            continue
-        varies = [arg in inside for arg in node.args]
-        if node.op in _ADDITIVE or (node.op == "where" and not varies[0]):
-            args = [parts.get(arg) or zeros(arg.shape) for arg in node.args]
-            if node.op == "where":
-                args[0] = node.args[0]
-        elif (node.op in _LINEAR_IN_EITHER and not all(varies)) or (
-            node.op in _LINEAR_IN_FIRST and not varies[1]
-        ):
-            args = [parts.get(arg, arg) for arg in node.args]
-        else:
-            return None
-        parts[node] = remake(node, args)
-    return parts.get(root)
