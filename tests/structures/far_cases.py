@@ -147,6 +147,25 @@ def two_states(x, stay, mean):
     return log(sum(forward))
 
 
+def positive_normals(x, weight, first, second, scale):
+    parts = [(weight, first, 1), (1 - weight, second, scale)]
+    density = sum(share * mp.npdf(x, loc, spread) for share, loc, spread in parts)
+    return log(density / sum(share * mp.ncdf(loc / spread) for share, loc, spread in parts))
+
+
+def positive_mixture(is_list):
+    def make(weight, first, second, scale):
+        apart = [lj.Normal(first, 1), lj.Normal(second, scale)]
+        components = apart if is_list else lj.Normal(vector(first, second), vector(1, scale))
+        return lj.Truncated(lj.Mixture(vector(weight, 1 - weight), components), 0)
+
+    return make
+
+
+def positive_normal(x, loc):
+    return positive_normals(x, 1, loc, 0, 1)
+
+
 def rows(name, make, truth, *points):
     return [Far(f"{name}{tuple(rest)} at {x}", make, tuple(rest), x, truth) for x, *rest in points]
 
@@ -184,6 +203,33 @@ CASES = [
     truncated("negative_binomial", (1.0, 2.0), 1e13 + 3, 1e13),
     truncated("geometric", (1e-4,), 1e15 + 30, 1e15),
     truncated("geometric", (2e-3,), 1e15 + 30, 1e15, 1e15 + 600),
+    *rows(
+        "Truncated Mixture",
+        positive_mixture(is_list=False),
+        positive_normals,
+        (2e-6, 0.3, -1e6, -3e6, 2.0),
+        (1e-9, 0.3, -1e12, -4e9, 2.0),
+        (3e-3, 0.3, -1000.0, -2000.002, 2.0),
+        (0.5, 0.3, -1e12, 1.0, 2.0),
+    ),
+    *rows(
+        "Truncated Mixture of a list",
+        positive_mixture(is_list=True),
+        positive_normals,
+        (2e-8, 0.9, -1e8, -1e9, 0.5),
+    ),
+    *rows(
+        "Truncated twice",
+        lambda loc: lj.Truncated(lj.Truncated(lj.Normal(loc, 1), 2 * loc), 0),
+        positive_normal,
+        (2e-8, -1e8),
+    ),
+    *rows(
+        "Truncated ZeroInflated",
+        lambda loc: lj.Truncated(lj.ZeroInflated(lj.Normal(loc, 1), 0.2), 1e-300),
+        positive_normal,
+        (2e-8, -1e8),
+    ),
     *rows(
         "Dirichlet",
         lambda *a: lj.Dirichlet(vector(*a)),

@@ -88,3 +88,49 @@ def test_tails_of_a_far_truncation(depth):
 
     value, gradient = lj.LogDensityFunction(model()).value_and_grad([-depth])
     assert [value, gradient[0] * depth] == pytest.approx([-2, 2], rel=1e-9)
+
+
+@pytest.mark.parametrize("count", [3, 20])
+@pytest.mark.parametrize("depth", [1e4, 1e10])
+def test_tails_and_draws_of_a_far_truncated_mixture(count, depth):
+    """Of the components with any weight, the nearest has all the mass."""
+    weights = np.r_[0, np.full(count - 1, 1 / (count - 1))]
+    locs = -depth * np.arange(count)
+    above = lj.Truncated(lj.Mixture(weights, lj.Normal(locs, 1)), 0)
+    steps = np.array([0.0, 1e-3, 1.0, 30.0])
+    assert above.logpdf(steps / depth) == pytest.approx(np.log(depth) - steps, rel=1e-6)
+    assert above.logsf(steps / depth) == pytest.approx(-steps, rel=1e-6)
+    assert stats.kstest(above.sample(1, 60) * depth, stats.expon.cdf).pvalue > 0.01
+
+
+class Waiting(lj.Distribution):
+    support = lj.Interval(0, None)
+
+    def __init__(self, rate):
+        self.rate = rate
+
+    def logpdf(self, x):
+        return np.log(self.rate) - self.rate * x
+
+    def logcdf(self, x):
+        return np.log(-np.expm1(-self.rate * x))
+
+    def logsf(self, x):
+        return -self.rate * x
+
+
+def test_an_own_distribution_is_refused_where_truncation_would_take_its_digits():
+    assert lj.Truncated(Waiting(0.3), 1e8).logpdf(1e8) == pytest.approx(np.log(0.3), abs=1e-7)
+    too_far = lj.Truncated(Waiting(0.3), 1e14)
+    assert too_far.logpdf([0.0, 2e14]) == pytest.approx([-np.inf, -3e13])
+    for method in (too_far.logpdf, too_far.logsf):
+        with pytest.raises(lj.ModelError, match=r"too far in a tail .* -3e\+13"):
+            method(1e14 + 1)
+
+    @lj.model
+    def model():
+        lj.sample("y", lj.Truncated(Waiting(lj.sample("rate", lj.Flat())), 1.0), obs=1.0)
+
+    density = lj.LogDensityFunction(model())
+    assert density([3e7]) == pytest.approx(np.log(3e7), abs=1e-7)
+    assert density([3e14]) == -np.inf

@@ -8,6 +8,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from logjoint.distributions import truncation
 from logjoint.distributions.completion import BEYOND_SUPPORT, confined, least_reaching
 from logjoint.distributions.supports import Bounded, Real, Support
 from logjoint.distributions.usage import showing_its_usage
@@ -148,11 +149,15 @@ class Distribution:
 
     def logpdf_between(self, x: Any, lower: Any = None, upper: Any = None) -> Any:
         """The log density given lower <= X <= upper, for an x within those bounds."""
-        return self.logpdf(x) - self.log_mass(lower, upper)
+        return truncation.logpdf_between(self, x, lower, upper)
+
+    def far_logpdf_between(self, x: Any, lower: Any, upper: Any) -> Any:
+        """The same where the bounds hold next to no probability; NaN if its digits are lost."""
+        return truncation.difference_or_nan(self.logpdf(x), self.log_mass(lower, upper))
 
     def log_mass_between(self, first: Any, last: Any, lower: Any, upper: Any) -> Any:
         """log P(first <= X <= last) given lower <= X <= upper, which is no narrower."""
-        return self.log_mass(first, last) - self.log_mass(lower, upper)
+        return truncation.log_mass_between(self, first, last, lower, upper)
 
     def sample(self, rng: Any, shape: Any = None) -> Any:
         """Random draws. `shape` is that of the whole result; by default, batch and event."""
@@ -170,10 +175,14 @@ class Distribution:
                 return np.asarray(draws)[()]
             draws = np.where(inside, draws, self.sample(rng, shape))
         with np.errstate(all="ignore"):
-            target = self.log_mass(lower, upper) - rng.standard_exponential(shape)
-            if not np.all(np.isfinite(target)):
+            if not np.all(np.isfinite(self.log_mass(lower, upper))):
                 raise ModelError(f"{self!r} has no probability between the bounds")
-            inverted = least_reaching(lambda x: self.log_mass(lower, x), target, lower, upper)
+            inverted = least_reaching(
+                lambda x: self.log_mass_between(lower, x, lower, upper),
+                -rng.standard_exponential(shape),
+                lower,
+                upper,
+            )
         return np.where((draws >= lower) & (draws <= upper), draws, inverted.astype(draws.dtype))[
             ()
         ]

@@ -9,19 +9,18 @@ import numpy as np
 from logjoint import _core
 from logjoint.distributions.base import Distribution, as_generator, as_parameter, shape_of
 from logjoint.distributions.compiled import evaluate_formula
+from logjoint.distributions.inversion import draw_between
 from logjoint.distributions.noise import Noise, TracedNoise
-from logjoint.distributions.supports import Bounded, Integers, Interval, Real, choose
+from logjoint.distributions.supports import Bounded, Integers, Interval, Real
 from logjoint.errors import ModelError
 from logjoint.graph import build as g
 from logjoint.graph.node import Node, Shape
 from logjoint.graph.ops.formula import find_formula
-from logjoint.graph.tracing import Traced, as_node, as_operand, functions
+from logjoint.graph.tracing import Traced, as_node, as_operand
 
 _NUMBER = (float, int, np.integer)
 POSITIVE = Interval(0.0, None)
 COUNTS = Integers(0.0, None)
-# Rejection goes on while a round accepts this share; inversion costs about a hundred draws.
-_WORTHWHILE_ACCEPTANCE = 0.02
 
 
 @cache
@@ -78,36 +77,8 @@ class Family(Distribution):
             return super().log_mass(lower, upper)
         return self._evaluate(".log_mass", lower, upper)
 
-    @np.errstate(invalid="ignore")
-    def logpdf_between(self, x: Any, lower: Any = None, upper: Any = None) -> Any:
-        mass = self.log_mass(lower, upper)
-        if not isinstance(mass, Traced) and np.all(mass > -_core.LARGE):
-            return self.logpdf(x) - mass
-        # The exact formula is slow, but returns at once from the empty windows that stand for
-        # those which do not need it.
-        own, is_near = self.logpdf(x), mass > -_core.LARGE
-        lower, upper = self._bounds(lower, upper)
-        point, start = (choose(is_near, np.inf, each) for each in (x, lower))
-        exact = choose(is_near, own - mass, self._evaluate(".logpdf_between", point, start, upper))
-        if not isinstance(mass, Traced):
-            return exact if isinstance(exact, Traced) else exact[()]
-        return functions.optimistic(own - functions.formula("truncation.log_divisor", mass), exact)
-
-    def log_mass_between(self, first: Any, last: Any, lower: Any, upper: Any) -> Any:
-        part, whole = self.log_mass(first, last), self.log_mass(lower, upper)
-        if not isinstance(whole, Traced) and np.all(whole > -_core.LARGE):
-            return part - whole
-        # Far in a tail: the ratio of the two truncated densities, at the part's higher end.
-        narrow, wide = self._bounds(first, last), self._bounds(lower, upper)
-        start, end = (np.ceil(narrow[0]), np.floor(narrow[1])) if self.is_discrete else narrow
-        heights = [self._evaluate(".logpdf_between", x, *wide) for x in (start, end)]
-        is_start = heights[0] > heights[1]
-        own = self._evaluate(".logpdf_between", np.where(is_start, start, end), *narrow)
-        far = np.where(is_start, *heights) - own
-        exact = np.where((whole <= -_core.LARGE) & np.isfinite(far), far, part - whole)
-        return functions.optimistic(
-            part - functions.formula("truncation.log_divisor", whole), exact
-        )
+    def far_logpdf_between(self, x: Any, lower: Any, upper: Any) -> Any:
+        return self._evaluate(".logpdf_between", x, lower, upper)
 
     @np.errstate(all="ignore")
     def sample(self, rng: Any, shape: Any = None) -> Any:
@@ -125,7 +96,7 @@ class Family(Distribution):
         lower, upper = self._bounds(lower, upper)
         shape = self.value_shape(shape, lower, upper)
         rng = np.random.default_rng(rng)
-        draws = self._draw_between(rng, shape, lower, upper, *self.parameters.values())
+        draws = draw_between(self, rng, shape, lower, upper, *self.parameters.values())
         if np.isnan(draws).any():
             raise ModelError(f"{self!r} has no probability between the bounds")
         return self._typed(draws)
@@ -197,35 +168,15 @@ class Family(Distribution):
         fits = draws.dtype.kind != "f" or (np.abs(draws) < 2.0**63).all()
         return draws.astype(np.int64, copy=False) if fits else draws
 
-    def _draw_between(self, rng: Any, shape: Shape, *arguments: Any) -> Any:
-        """Rejection while it pays, then inversion, which is right however far out the bounds."""
-        draws = np.empty(shape).ravel()
-        waiting = np.arange(draws.size)
-        given = [
-            np.broadcast_to(each, shape).ravel() if np.ndim(each) else each for each in arguments
-        ]
-        quantile = find_formula(self.formula + ".quantile")
-        while waiting.size:
-            with np.errstate(all="ignore"):
-                draws[waiting] = tried = self._draw(Noise(rng, waiting.shape), *given[2:])
-            rejected = np.flatnonzero(~((tried >= given[0]) & (tried <= given[1])))
-            stalled = rejected.size > (1 - _WORTHWHILE_ACCEPTANCE) * waiting.size
-            waiting = waiting[rejected]
-            given = [each[rejected] if np.ndim(each) else each for each in given]
-            if stalled:
-                draws[waiting] = quantile(np.maximum(rng.random(waiting.size), 2.0**-54), *given)
-                break
-        return draws.reshape(shape)
-
 
 class _Between:
     """A family's draws within bounds. It is given the parameters, so all of a family are equal."""
 
     def __init__(self, family: Family) -> None:
-        self._kind, self._draw = (type(family), family.formula), family._draw_between
+        self._kind, self._family = (type(family), family.formula), family
 
     def __call__(self, *arguments: Any) -> Any:
-        return self._draw(*arguments)
+        return draw_between(self._family, *arguments)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, _Between) and self._kind == other._kind

@@ -8,6 +8,8 @@ import numpy as np
 
 from logjoint.distributions.base import Distribution, shape_of
 from logjoint.distributions.composed import can_be_sliced, draw_from, with_shape
+from logjoint.distributions.family import Family
+from logjoint.distributions.multivariate.categories import take_entries
 from logjoint.distributions.noise import Noise
 from logjoint.distributions.supports import Bounded, Integers, Interval, Real, Support, WithAtoms
 from logjoint.errors import ModelError
@@ -83,8 +85,15 @@ class Components(Distribution):
         spread = [None if value is None else np.expand_dims(value, axis) for value in values]
         return getattr(self._members[0], method)(*spread)
 
+    def stacked(self, method: str, *values: Any) -> Any:
+        """The same, always as an array."""
+        results = self.each(method, *values)
+        return np.stack(np.broadcast_arrays(*results), -1) if self._separate else results
+
     def draw(self, noise: Noise, labels: Any) -> Any:
         """A value from the component that each label names."""
+        if not self._is_list and isinstance(family := self._members[0], Family):
+            return draw_from(noise, self._chosen(family, labels)) + 0 * labels
         ones = (1,) * len(self.event_shape)
         labels = np.reshape(labels, (*np.shape(labels), *ones))
         if self._separate:
@@ -108,6 +117,18 @@ class Components(Distribution):
             return self._members
         can_slice = self._count <= _MOST_SEPARATE and can_be_sliced(self._members[0])
         return self._sliced() if can_slice else None
+
+    @staticmethod
+    def _chosen(family: Family, labels: Any) -> Family:
+        """The family at each label's own parameters, so that one draw serves any number of them."""
+        positions = np.where(labels >= 0, labels, 0.0)  # A label is NaN if its weights are invalid.
+
+        def take(value: Any, _: int) -> Any:
+            if not (shape := shape_of(value)):
+                return value
+            return value[..., 0] if shape[-1] == 1 else take_entries(value, positions)
+
+        return family.map_parameters(take)
 
     def _sliced(self) -> list[Distribution]:
         def component(number: int) -> Distribution:

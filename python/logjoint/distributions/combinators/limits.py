@@ -81,6 +81,10 @@ class Truncated(_Limited):
     def draw_between_node(self, stream: Node, lower: Any, upper: Any, shape: Shape) -> Node:
         return self.base.draw_between_node(stream, *self._narrowed(lower, upper), shape)
 
+    def far_logpdf_between(self, x: Any, lower: Any, upper: Any) -> Any:
+        density = self.base.far_logpdf_between(x, *self._narrowed(lower, upper))
+        return inside(between(x, self.lower, self.upper), density)
+
     def _logpdf(self, x: Any) -> Any:
         lower, upper = self.lower, self.upper
         return inside(between(x, lower, upper), self.base.logpdf_between(x, lower, upper))

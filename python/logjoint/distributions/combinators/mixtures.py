@@ -51,6 +51,15 @@ class Mixture(ComposedScalar):
         self._require_in("weights", Simplex())
         self.components.check_parameters()
 
+    def far_logpdf_between(self, x: Any, lower: Any, upper: Any) -> Any:
+        """A mixture of the truncated components, weighed by their masses relative to the most."""
+        masses = self.components.stacked("log_mass", lower, upper)
+        masses = np.where(self.weights == 0, -np.inf, masses)
+        relative = masses - functions.stop_gradient(masses.max(axis=-1, keepdims=True))
+        densities = self.components.stacked("far_logpdf_between", x, lower, upper)
+        terms = np.where(masses == -np.inf, -np.inf, relative + densities)
+        return self._mixed(terms) - self._mixed(relative)
+
     def _check_event(self, shape: Shape) -> None:
         """Left to the components."""
 
@@ -100,6 +109,11 @@ class ZeroInflated(ComposedScalar):
     def check_parameters(self) -> None:
         self._require_in("zero_probs", Interval(0.0, 1.0))
         self.base.check_parameters()
+
+    def far_logpdf_between(self, x: Any, lower: Any, upper: Any) -> Any:
+        """With so little probability between the bounds, the added zeros have none there."""
+        valid = (self.zero_probs >= 0) & (self.zero_probs < 1)
+        return unless_invalid(valid, self.base.far_logpdf_between(x, lower, upper))
 
     def _logpdf(self, x: Any) -> Any:
         own = self.base.logpdf(x)

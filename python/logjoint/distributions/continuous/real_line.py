@@ -1,5 +1,6 @@
 """Families on all real numbers. In their formulas, z = (x - loc) / scale."""
 
+from math import log
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,18 @@ from logjoint.distributions.family import Family
 from logjoint.distributions.noise import TINY, Noise
 
 
-class Normal(Family):
+class _Symmetric(Family):
+    loc: Any
+
+    def logpdf_between(self, x: Any, lower: Any = None, upper: Any = None) -> Any:
+        """Cut at its centre, it keeps half its mass whatever the other parameters are."""
+        bound = upper if lower is None else lower if upper is None else None
+        if isinstance(bound, float) and isinstance(self.loc, float) and bound == self.loc:
+            return self.logpdf(x) + log(2)
+        return super().logpdf_between(x, lower, upper)
+
+
+class Normal(_Symmetric):
     """exp(-z² / 2) / (scale √(2π)). The scale is the standard deviation."""
 
     formula = "normal"
@@ -20,7 +32,7 @@ class Normal(Family):
         return loc + scale * noise.normal()
 
 
-class StudentT(Family):
+class StudentT(_Symmetric):
     """(1 + z² / df)^(-(df + 1) / 2) / (scale √df B(df / 2, 1 / 2))."""
 
     formula = "student_t"
@@ -32,7 +44,7 @@ class StudentT(Family):
         return loc + scale * noise.normal() / np.sqrt(np.maximum(noise.unit_gamma(df / 2), TINY))
 
 
-class Cauchy(Family):
+class Cauchy(_Symmetric):
     """1 / (π scale (1 + z²))."""
 
     formula = "cauchy"
@@ -44,7 +56,7 @@ class Cauchy(Family):
         return loc + scale * noise.normal() / noise.normal()
 
 
-class Laplace(Family):
+class Laplace(_Symmetric):
     """exp(-|z|) / (2 scale)."""
 
     formula = "laplace"
@@ -56,7 +68,7 @@ class Laplace(Family):
         return loc + scale * (noise.exponential() - noise.exponential())
 
 
-class Logistic(Family):
+class Logistic(_Symmetric):
     """exp(z) / (scale (1 + exp(z))²)."""
 
     formula = "logistic"

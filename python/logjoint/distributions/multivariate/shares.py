@@ -56,8 +56,12 @@ class Dirichlet(Composed):
         return inside(self.support.contains(x), textbook)
 
     def _draw(self, noise: Noise) -> Any:
-        logs = log_gamma_draw(noise, self.concentration)
-        parts = np.exp(logs - logs.max(axis=-1, keepdims=True))
+        concentration = self.concentration
+        if isinstance(concentration, Traced) or not _is_moderate(concentration):
+            logs = log_gamma_draw(noise, concentration)
+            parts = np.exp(logs - logs.max(axis=-1, keepdims=True))
+        else:
+            parts = noise.gamma(concentration)
         return np.maximum(parts / parts.sum(axis=-1, keepdims=True), TINY)
 
 
@@ -114,6 +118,11 @@ def log_gamma_draw(noise: Noise, concentration: Any) -> Any:
     """The log of a gamma draw, which for a small concentration would itself underflow."""
     valid = np.where(concentration > 0, concentration, np.nan)
     return np.log(noise.gamma(valid + 1.0)) - noise.exponential() / valid
+
+
+def _is_moderate(concentration: Any) -> bool:
+    """Whether gamma draws can be summed as they are: they underflow with a chance below 1e-30."""
+    return bool(concentration.min(initial=1) >= 0.1 and concentration.max(initial=1) < 1e100)
 
 
 def _weighted_logs(weights: Any, logs: Any) -> Any:
