@@ -20,7 +20,7 @@ FRAME = pd.DataFrame(
         "gappy": [1.0, np.nan, 3, 4, 8, 2],
         "g": [2, 0, 2, 1, 2, 1],
         "name": list("abcabb"),
-        "dose": pd.Categorical(["low", "high", "mid"] * 2, ["low", "mid", "high"]),
+        "dose": pd.Categorical(["low", "high", "mid"] * 2, ["low", "mid", "high"], True),
         "date": pd.date_range("2020-01-01", periods=6, freq="MS"),
     },
     index=[50, 40, 30, 20, 10, 0],
@@ -47,6 +47,13 @@ def updated_under_another_name(d, b):
     alias[1:] *= b[0]
     np.add.at(counts := np.zeros(3), d.g, b[d.g])
     return alias + counts
+
+
+def changed_through_aliases(d, b):
+    vector, matrix = 2 * b, np.outer(b, b**2).T
+    np.asarray(vector)[1] = 5
+    matrix.flat[1::4] += 1
+    return np.append(vector, matrix)
 
 
 def filled_on_a_branch(d, b):
@@ -84,7 +91,7 @@ def standardised_frame(d, b):
 
 IDIOMS = [
     *(filled_in_a_loop, filled_through_views, updated_under_another_name, filled_on_a_branch),
-    *(numbers_stay_an_ndarray, standardised_frame),
+    *(changed_through_aliases, numbers_stay_an_ndarray, standardised_frame),
     *(filled_after_arithmetic, changed_copy_of_a_series),
     lambda d, b: b[0] * (d.x - d.x.mean()) / d.x.std(),
     lambda d, b: b * [np.exp(d.x).var(), d.x[d.g > 0].std(), np.std(d.x)],
@@ -96,6 +103,19 @@ IDIOMS = [
     lambda d, b: d[["x", "w"]].dot(b[:2]) + b[2] * d.date.dt.month,
     lambda d, b: b[0] * d.groupby("name").x.transform("mean") + b[1] * d.loc[40, "w"],
     lambda d, b: b[0] * d[d.name.isin(["a", "b"])].x.shift(1).iloc[1:],
+    lambda d, b: b * [d.gappy.argmax(), d.gappy.sum(), (d.x / d.x.max()).std()],
+    lambda d, b: b[0] * d.gappy.cumsum().fillna(0) + b[1] * np.sort(d.x).std(),
+    lambda d, b: b[0] * (d.dose > "low") + b[1] * (d.dose == d.dose.max()),
+    lambda d, b: b[pd.factorize(d.dose, sort=True)[0]] + b[pd.cut(d.x, 3).cat.codes],
+    lambda d, b: b * d.x.groupby(d.dose).mean() + b @ pd.crosstab(d.dose, d.name).values,
+    lambda d, b: b * pd.DataFrame({"x": d.x, "dose": d.dose}).groupby("dose").x.sum(),
+    lambda d, b: b[0] * (d.date == "2020-02-01") + b[1] * (d.date > "2020-03-15"),
+    lambda d, b: (d.date - d.date.min()) / np.timedelta64(1, "D") * b[0] + d.date.max().month,
+    lambda d, b: b[0] * d.sort_values("x").assign(z=d.g).z + b[1] * d.x.corr(d.w),
+    lambda d, b: b[0] * d.x.sort_values().where(d.g > 0, 0) + d.x[d.index[d.g > 1]].sum(),
+    lambda d, b: ((z := np.exp(d[["x", "w"]])) - z.mean()) / z.std() @ b[:2],
+    lambda d, b: (d[["x", "w"]] - 2 * d[["w", "x"]])[["x", "w"]] @ b[:2],
+    lambda d, b: d[np.array(["x", "w"])] @ b[:2] + d[d.columns[:2]] @ b[1:],
     lambda d, b: [b[row.g] * row.x for row in d.itertuples()],
     lambda d, b: b[np.arange(3) - 1] + np.arange(5.0)[np.argmax(b)],
     lambda d, b: [math.exp(b[0]), math.log(b[1], 3), math.lgamma(b[2]), math.atan2(b[0], 2)],
@@ -177,6 +197,63 @@ def test_a_series_is_not_read_by_position_where_labels_may_be_meant():
     assert list(lj.evaluate(looked_up(FRAME.name.value_counts(), ["c", "b"]))[0]) == [1, 3]
     with pytest.raises(lj.ModelError, match=r"\.loc\[labels\]"):
         lj.evaluate(looked_up(FRAME.g.value_counts(), FRAME.g))
+
+
+def weighted_by_row(spelling):
+    def total(d, b):
+        return sum(spelling(d, b * d.x, i) for i in range(len(d)))
+
+    return lj.model(lambda d: lj.factor("f", total(d, lj.sample("b", lj.Flat()))))
+
+
+@pytest.mark.parametrize(
+    "spelling",
+    [
+        lambda d, mean, i: d.dose.cat.codes[i] * d.x[i],
+        lambda d, mean, i: d.name.astype("category").cat.codes[i] * mean[i],
+        lambda d, mean, i: d.date.dt.month[i] * mean[i],
+        lambda d, mean, i: d.assign(z=2 * d.w).z[i] * mean[i],
+        lambda d, mean, i: d.groupby("g").w.transform("mean")[i] * mean[i],
+        lambda d, mean, i: pd.isna(d.gappy)[i] * mean[i],
+        lambda d, mean, i: d.w[d.x.idxmax()] * mean[i],
+    ],
+)
+def test_labels_and_positions_are_not_mixed_on_sorted_rows(spelling):
+    frame = FRAME.reset_index(drop=True)
+    expected = sum(spelling(frame, frame.x, i) for i in range(6))
+    model = weighted_by_row(spelling)
+    assert lj.LogDensityFunction(model(frame))([1.0]) == pytest.approx(expected)
+    with pytest.raises(lj.ModelError, match=r"labels.*or positions.*test_as_plain_python"):
+        lj.LogDensityFunction(model(frame.sort_values("x")))
+
+
+def test_sorted_rows_may_be_read_by_position_and_counts_by_label():
+    frame = FRAME.reset_index(drop=True).sort_values("x")
+    model = weighted_by_row(lambda d, mean, i: d.g.value_counts()[d.g[i]] * d.w[i] * mean[i])
+    expected = (frame.g.map(frame.g.value_counts()) * frame.w * frame.x).sum()
+    assert lj.LogDensityFunction(model(frame))([1.0]) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(
+    ("code", "data"),
+    [
+        (lambda b, pairs: sum(np.outer(b, b**2)[pair] for pair in pairs), [(0, 1), (1, 2)]),
+        (lambda b, pairs: b[0] * np.arange(9).reshape(3, 3)[pairs[1]], [(0, 1), (1, 2)]),
+        (lambda b, pairs: b[0] * ((0, 2) in pairs) + b[1] * ((1, 2) in pairs), [(0, 1), (1, 2)]),
+        (lambda b, years: b[0] * years[0] ** 6 + b[1] * 10 ** years[1], [2020, 20]),
+        (lambda b, counts: b[0] * counts[0] * (counts[0] * counts[0] * counts[0]), [10**7]),
+        (lambda b, powers: b[0] * 2 ** (powers[0] - 3), [1]),
+    ],
+)
+def test_data_means_what_it_meant_before_it_was_bound(code, data):
+    model = lj.model(lambda data: lj.factor("f", code(lj.sample("b", lj.Flat(), shape=3), data)))
+    assert lj.LogDensityFunction(model(data))(POINT) == pytest.approx(code(POINT, data))
+    assert lj.log_joint(model(data), {"b": POINT}) == pytest.approx(code(POINT, data))
+
+
+def test_joining_a_list_to_what_was_a_list_is_refused():
+    with pytest.raises(lj.ModelError, match="does not join"):
+        lj.evaluate(lj.model(lambda edges: [0] + edges)([1, 2]))  # noqa: RUF005
 
 
 def test_the_spread_of_what_depends_on_a_parameter_is_the_same_in_every_run():

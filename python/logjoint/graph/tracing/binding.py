@@ -12,14 +12,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from logjoint.errors import ModelError
-from logjoint.graph.tracing.columns import Column, column_of, differing_indexes
+from logjoint.graph.tracing.columns import Column, column_of, differing_indexes, values_of
 from logjoint.graph.tracing.concrete import is_frozen, only_numbers
-from logjoint.graph.tracing.data import Data
+from logjoint.graph.tracing.data import NUMBER, WIDEST, Data, Tuples, widened
 from logjoint.graph.tracing.frames import Table
 from logjoint.graph.tracing.traced import Traced, as_traced, is_traced
-
-_WIDEST: dict[str, Any] = {"f": np.float64, "i": np.int64, "u": np.int64}
-_NUMBER = (int, float, np.integer, np.floating, np.bool_)
 
 
 def _frozen(array: NDArray[Any]) -> Data:
@@ -27,20 +24,12 @@ def _frozen(array: NDArray[Any]) -> Data:
     return array.view(Data)
 
 
-def _widened(array: NDArray[Any]) -> NDArray[Any]:
-    """A copy in 64 bits: small types overflow in a model's arithmetic, or lose digits."""
-    if array.dtype.hasobject and all(x is None or isinstance(x, _NUMBER) for x in array.flat):
-        items = [np.nan if x is None else x for x in array.flat]
-        array = np.array(items).reshape(array.shape)
-    return np.array(array, dtype=_WIDEST.get(array.dtype.kind), order="C")
-
-
 def _masked(array: Any) -> Any:
     from logjoint.graph.tracing.masked import MaskedData
 
     if array is np.ma.masked:
         return array
-    values, mask = _widened(np.ma.getdata(array)), np.ma.getmaskarray(array).copy()
+    values, mask = widened(np.ma.getdata(array)), np.ma.getmaskarray(array).copy()
     # Some NumPy functions drop the mask, and what was under it must not then pass for data.
     if values.dtype.kind in "fi":
         values[mask] = np.nan if values.dtype.kind == "f" else np.iinfo(np.int64).min
@@ -48,15 +37,8 @@ def _masked(array: Any) -> Any:
     return MaskedData(values, mask)
 
 
-def _column(series: Any) -> Data:
-    values = np.asarray(series)
-    if values.dtype.hasobject:
-        values = series.to_numpy(dtype=object, na_value=None)
-    return _frozen(_widened(values))
-
-
 def _series(series: Any) -> Data:
-    values = _column(series)
+    values = _frozen(values_of(series))
     if isinstance(series.dtype, np.dtype) and series.dtype.kind in "fiub":
         # Share the one copy, which is also safe from overflow.
         own = type(series)(values.view(np.ndarray), series.index, name=series.name, copy=False)
@@ -67,7 +49,7 @@ def _series(series: Any) -> Data:
 
 def _is_numeric(items: Any) -> bool:
     return only_numbers(items) or all(
-        isinstance(item, _NUMBER)
+        isinstance(item, NUMBER)
         or (isinstance(item, np.ndarray) and not hasattr(type(item), "mask"))
         or (isinstance(item, list | tuple) and _is_numeric(item))
         for item in items
@@ -88,11 +70,12 @@ class _Binder:
     def bind_list(self, items: list[Any], name: str) -> Any:
         try:
             if _is_numeric(items):
-                return _frozen(_widened(np.array(items)))
-            if all(item is None or isinstance(item, _NUMBER) for item in items) and any(
+                array = _frozen(widened(np.array(items)))
+                return array.view(Tuples) if array.ndim == 2 and type(items[0]) is tuple else array
+            if all(item is None or isinstance(item, NUMBER) for item in items) and any(
                 item is not None for item in items
             ):
-                return _frozen(_widened(np.array(items, dtype=object)))
+                return _frozen(widened(np.array(items, dtype=object)))
             if all(isinstance(item, str) for item in items):
                 return _frozen(np.array(items))
             if is_traced(items):
@@ -108,8 +91,8 @@ class _Binder:
         return bound
 
     def bind(self, value: Any, name: str) -> Any:
-        if isinstance(value, np.generic) and value.dtype.kind in _WIDEST:
-            return value if value.itemsize == 8 else _WIDEST[value.dtype.kind](value)
+        if isinstance(value, np.generic) and value.dtype.kind in WIDEST:
+            return value if value.itemsize == 8 else WIDEST[value.dtype.kind](value)
         if value is None or isinstance(value, int | float | str | np.generic | Table | type):
             return value
         if isinstance(value, Traced):
@@ -120,8 +103,8 @@ class _Binder:
             if isinstance(value, Data) and is_frozen(value):
                 return value
             if isinstance(value, Column) and value.source is not None:
-                return column_of(_frozen(_widened(value)), value.source, value.is_pure)
-            return as_traced(value) if is_traced(value) else _frozen(_widened(value))
+                return column_of(_frozen(widened(value)), value.source, value.is_pure)
+            return as_traced(value) if is_traced(value) else _frozen(widened(value))
         if isinstance(value, list):
             return self.bind_list(value, name)
         if isinstance(value, tuple):
@@ -144,7 +127,7 @@ class _Binder:
                 raise ModelError(f"the data frame {name} has two columns of the same name")
             return Table({key: _series(column) for key, column in value.items()}, len(value))
         if pandas and isinstance(value, pandas.Index | pandas.api.extensions.ExtensionArray):
-            return _column(value)
+            return _frozen(values_of(value))
         if hasattr(type(value), "tocoo"):  # a sparse matrix
             return value.copy()
         if hasattr(type(value), "get_columns"):  # a Polars data frame
@@ -153,7 +136,7 @@ class _Binder:
         if getattr(type(value), "mask", None) is True:  # a loop step's row of masked data
             return value
         if hasattr(type(value), "__array__") and not isinstance(value, Mapping):
-            return _frozen(_widened(np.asarray(value)))
+            return _frozen(widened(np.asarray(value)))
         if isinstance(value, SimpleNamespace):
             return self.bind_fields(value, list(vars(value)), name)
         if dataclasses.is_dataclass(value) and not type(value).__module__.startswith("logjoint."):

@@ -10,11 +10,14 @@ from numpy.typing import NDArray
 
 from logjoint.errors import ModelError
 from logjoint.graph.tracing.concrete import is_frozen
-from logjoint.graph.tracing.data import Data
+from logjoint.graph.tracing.data import Data, widened
+from logjoint.graph.tracing.entries import Entry, entry
 from logjoint.graph.tracing.faults import BadIndexError, is_users
 from logjoint.graph.tracing.traced import is_traced
 
+LITERALS = (int, float, bool, str)  # No value of a parameter has these types.
 _INDEXERS = ("loc", "iloc", "at", "iat")
+_NOT_NUMBERS = "OMm"  # kinds of dtype
 _MUTATORS = ("insert", "pop", "update")
 
 
@@ -36,6 +39,24 @@ class _Indexer:
         raise changes_frame()
 
 
+def as_pandas(value: Any) -> Any:
+    """The Series or data frame that a value stands for, if any; otherwise the value."""
+    if type(value) in (list, tuple):
+        return type(value)(map(as_pandas, value))
+    if type(value) is dict:
+        return {key: as_pandas(item) for key, item in value.items()}
+    found = value.pandas_object if hasattr(type(value), "pandas_object") else None
+    return value if found is None else found.copy()
+
+
+def values_of(series: Any) -> NDArray[Any]:
+    """A copy of what a Series, an Index or one of pandas' arrays holds."""
+    values = np.asarray(series)
+    if values.dtype.hasobject:
+        values = series.to_numpy(dtype=object, na_value=None)
+    return widened(values)
+
+
 def member_of(owner: Any, name: str) -> Any:
     """An attribute of a pandas object, through which that object cannot be changed."""
     if name in _MUTATORS:
@@ -49,29 +70,77 @@ def member_of(owner: Any, name: str) -> Any:
     def method(*args: Any, **kwargs: Any) -> Any:
         if kwargs.get("inplace"):
             raise changes_frame()
-        return member(*args, **kwargs)
+        result = member(*as_pandas(args), **as_pandas(kwargs))
+        # A label of a row, which a bound Series must not take for a position.
+        is_label = name in ("idxmax", "idxmin") and isinstance(result, int | np.integer)
+        return entry(np.int64(result)) if is_label else result
 
     return method
 
 
-def _statistic(name: str, **defaults: Any) -> Any:
-    """A method for which pandas and NumPy differ. NumPy's function passes all its options."""
+def _by_pandas(column: "Column", name: str, /, *args: Any, **kwargs: Any) -> Any:
+    """What a method of the Series gives, or NotImplemented if only NumPy can do that."""
+    try:
+        result = getattr(column.series, name)(*args, **kwargs)
+    except TypeError:
+        return NotImplemented
+    is_series = hasattr(type(result), "iloc") and result.ndim == 1
+    return column_of(values_of(result), result.copy) if is_series else result
+
+
+def _method(name: str, **defaults: Any) -> Any:
+    """One that arrays have too, but pandas skips NaN, and knows dates and ordered categories."""
 
     def method(self: "Column", *args: Any, **kwargs: Any) -> Any:
         if not self.is_pure:
-            return getattr(self.values, name)(*args, **kwargs)
-        has_gaps = self.dtype.kind == "f" and np.isnan(self.values).any()
-        function = getattr(np, f"nan{name}" if has_gaps else name)
-        self.statistics[name] = function(self.values, *args, **defaults | kwargs)
-        return self.statistics[name]
+            return getattr(Data, name)(self, *args, **kwargs)
+        kind, result = self.dtype.kind, NotImplemented
+        if kind in _NOT_NUMBERS or (kind == "f" and np.isnan(self.values).any()):
+            result = _by_pandas(self, name, *args, **kwargs)
+        if result is NotImplemented:
+            result = like_column(self, getattr(self.values, name)(*args, **defaults | kwargs))
+        self.statistics[name] = result
+        return result
 
     return method
+
+
+def _operator(name: str) -> Any:
+    plain = getattr(Data, name)
+
+    def operator(self: "Column", other: Any) -> Any:
+        # With a Series on the left, NumPy would hand the operation back to pandas unchecked.
+        self.check_rows(other)
+        if self.is_pure and self.dtype.kind in _NOT_NUMBERS and not is_traced(other):
+            is_like = isinstance(other, Column) and other.is_pure and other.shape == self.shape
+            if is_like or not np.ndim(other):
+                operand = other.series.set_axis(self.rows) if is_like else other
+                if (result := _by_pandas(self, name, operand)) is not NotImplemented:
+                    return result
+        return plain(self, other)
+
+    return operator
 
 
 def differing_indexes(first: str, second: str) -> ModelError:
     return ModelError(
         f"the pandas indexes of {first} and {second} differ, so their rows may not match. Align "
         "them with .reindex, or pass .to_numpy() to pair rows by position"
+    )
+
+
+def is_shuffled(index: Any) -> bool:
+    """Whether a pandas index holds the positions of its rows, in another order."""
+    if index.dtype.kind not in "iu" or index.is_monotonic_increasing or not index.is_unique:
+        return False
+    last = len(index) - 1
+    return bool(0 in index and last in index and (index.min(), index.max()) == (0, last))
+
+
+def label_or_position() -> BadIndexError:
+    return BadIndexError(
+        "these integers may be labels of the Series or positions in it, and the two differ. Write "
+        "series.loc[labels] or series.values[positions], or pass frame.reset_index(drop=True)"
     )
 
 
@@ -86,7 +155,15 @@ class Column(Data):
 
     @cached_property
     def series(self) -> Any:
-        return None if self.source is None else self.source()
+        if self.source is None:
+            return None
+        from logjoint.graph.tracing.labelled import guarded
+
+        return guarded(self.source())
+
+    @property
+    def pandas_object(self) -> Any:
+        return self.series
 
     @cached_property
     def rows(self) -> Any:
@@ -102,7 +179,7 @@ class Column(Data):
         if isinstance(operand, Column):
             return operand.is_pure
         is_own = any(operand is each for each in self.statistics.values())
-        return is_own or type(operand) in (int, float, bool, str)
+        return is_own or type(operand) in LITERALS
 
     def check_rows(self, other: Any) -> None:
         is_like = self.source and hasattr(type(other), "iloc") and other.shape == self.shape
@@ -136,7 +213,8 @@ class Column(Data):
 
     def copy(self, order: Any = "C") -> Any:
         copy = super().copy(order)
-        has_source = self.source is not None and isinstance(copy, Column)
+        # NumPy's own copies are sorted or overwritten next.
+        has_source = self.source and isinstance(copy, Column) and is_users(sys._getframe(1))
         return column_of(copy, self.source, self.is_pure) if has_source else copy
 
     def clip(self, *args: Any, lower: Any = None, upper: Any = None, **kwargs: Any) -> Any:
@@ -149,25 +227,31 @@ class Column(Data):
         return column_of, (self.values, self.series.copy, self.is_pure)
 
     def __getitem__(self, key: Any) -> Any:
-        if self.source is not None and isinstance(key, str | np.ndarray):
-            if np.asarray(key).dtype.kind in "OUT" and not is_traced(key):
+        if type(key) is not int and self.source is not None:
+            if isinstance(key, str | np.ndarray) and np.asarray(key).dtype.kind in "OUT":
+                if not is_traced(key):
+                    return self.series.loc[key]
+            elif hasattr(type(key), "get_indexer"):
                 return self.series.loc[key]
-            self._check_labels(key)
+            self._check_key(key)
         item = super().__getitem__(key)
         if self.source is None or not isinstance(item, Data) or item.ndim != 1:
             return item
         return column_of(item, lambda: self.series.iloc[np.arange(len(self))[key]], self.is_pure)
 
-    def _check_labels(self, key: Any) -> None:
+    def _check_key(self, key: Any) -> None:
         """Codes from the data may be meant as labels, as in `sizes[group]` after value_counts."""
-        if isinstance(key, Data) and key.dtype.kind == "i" and key.size and is_frozen(key):
-            index, codes = self.series.index, np.asarray(key).ravel()
-            rows = index.get_indexer(codes) if index.is_unique else codes
-            if rows.min() >= 0 and (rows != codes).any():
-                raise BadIndexError(
-                    "these integers may be labels of the Series or positions in it, and the two "
-                    "differ. Write series.loc[labels] or series.values[positions]"
-                )
+        is_unclear = False
+        if type(key) is Entry:
+            is_unclear = is_shuffled(self.rows)
+        elif isinstance(key, Data) and key.dtype.kind == "i" and key.size and is_frozen(key):
+            codes = np.asarray(key).ravel()
+            rows = self.rows.get_indexer(codes) if self.rows.is_unique else codes
+            is_unclear = rows.min() >= 0 and (rows != codes).any()
+        elif getattr(key, "dtype", None) == np.bool_:
+            self.check_rows(key)
+        if is_unclear:
+            raise label_or_position()
 
     def __getattr__(self, name: str) -> Any:
         # Libraries probe for attributes to tell a Series from an array.
@@ -183,23 +267,14 @@ class Column(Data):
                 return self.series.astype(dtype)
         return like_column(self, super().astype(dtype, *args, **kwargs), self.is_pure)
 
-    mean = _statistic("mean")
-    std = _statistic("std", ddof=1)
-    var = _statistic("var", ddof=1)
+    std = _method("std", ddof=1)
+    var = _method("var", ddof=1)
 
 
-def _reflected(name: str) -> Any:
-    """With a Series on the left, NumPy would hand the operation back to pandas unchecked."""
-
-    def operator(self: Column, other: Any) -> Any:
-        self.check_rows(other)
-        return getattr(Data, name)(self, other)
-
-    return operator
-
-
-for _name in ("add", "sub", "mul", "truediv", "floordiv", "pow", "and", "or"):
-    setattr(Column, f"__r{_name}__", _reflected(f"__r{_name}__"))
+for _name in "mean sum prod min max argmin argmax argsort cumsum cumprod".split():  # noqa: SIM905
+    setattr(Column, _name, _method(_name))
+for _name in "eq ne lt le gt ge add sub radd rsub rmul rtruediv rfloordiv rpow rand ror".split():  # noqa: SIM905
+    setattr(Column, f"__{_name}__", _operator(f"__{_name}__"))
 
 
 def column_of(values: NDArray[Any], source: Any, is_pure: bool = True) -> Column:

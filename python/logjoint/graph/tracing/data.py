@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike
+from numpy.typing import DTypeLike, NDArray
 
+from logjoint.errors import ModelError
 from logjoint.graph.tracing.branches import Origin, is_tracing, origin_of, retrace
 from logjoint.graph.tracing.concrete import as_numbers, dtype_for
 from logjoint.graph.tracing.entries import Entry, entry
@@ -20,6 +21,8 @@ from logjoint.graph.tracing.faults import (
 from logjoint.graph.tracing.indexing import check_bounds, checked_key, truncation_error
 from logjoint.graph.tracing.traced import as_traced, is_traced
 
+WIDEST: dict[str, Any] = {"f": np.float64, "i": np.int64, "u": np.int64}
+NUMBER = (int, float, np.integer, np.floating, np.bool_)
 _get_item, _set_item = np.ndarray.__getitem__, np.ndarray.__setitem__
 _PLAIN_PARTS = frozenset([int, slice, np.int64, Entry])
 _NUMBERS = (int, float)
@@ -28,6 +31,14 @@ _COMPARISONS = (np.less, np.less_equal, np.greater, np.greater_equal, np.equal, 
 _NEW_ARRAYS = (np.copy, np.zeros_like, np.ones_like, np.empty_like)
 # NumPy gives these a plain ndarray for a result, though its numbers are those of the data.
 _JOINS = {np.concatenate, np.stack, np.hstack, np.vstack, np.column_stack, np.append}
+
+
+def widened(array: NDArray[Any]) -> NDArray[Any]:
+    """A copy in 64 bits: small types overflow in a model's arithmetic, or lose digits."""
+    if array.dtype.hasobject and all(x is None or isinstance(x, NUMBER) for x in array.flat):
+        items = [np.nan if x is None else x for x in array.flat]
+        array = np.array(items).reshape(array.shape)
+    return np.array(array, dtype=WIDEST.get(array.dtype.kind), order="C")
 
 
 def _is_plain(key: Any) -> bool:
@@ -45,6 +56,7 @@ class Array(np.ndarray[Any, Any]):
     __array_priority__ = 1.0
     is_data = False
     hides_nan = False  # Whether it holds the truth values of a comparison with missing data.
+    was_tuple = False
     origin: Origin | None = None
 
     def __array_finalize__(self, source: Any) -> None:
@@ -79,19 +91,19 @@ class Array(np.ndarray[Any, Any]):
 
     def __getitem__(self, key: Any) -> Any:
         if not _is_plain(key) and self.dtype.names is None:
-            key = checked_key(key)
+            key = checked_key(key, self.ndim)
             if is_traced(key):
                 return as_traced(self)[key]
         try:
             item = _get_item(self, key)
         except IndexError:
-            check_bounds(checked_key(key), self.shape)
+            check_bounds(checked_key(key, self.ndim), self.shape)
             raise
         return entry(item) if type(item) is np.int64 and self.is_data else item
 
     def __setitem__(self, key: Any, value: Any) -> None:
         if not _is_plain(key) and self.dtype.names is None:
-            key = checked_key(key)
+            key = checked_key(key, self.ndim)
         needs_numbers = not self.dtype.hasobject and is_traced(value)
         if is_traced(key) or (needs_numbers and (value := as_traced(value).known()) is None):
             raise self._cannot_hold()
@@ -125,7 +137,7 @@ class Array(np.ndarray[Any, Any]):
         if is_traced(indices):
             return as_traced(self).take(indices, axis, mode)
         if mode == "raise":
-            (indices,) = checked_key((indices,))
+            (indices,) = checked_key((indices,), 1)
         return super().take(indices, axis, out, mode)
 
     def dot(self, other: Any, out: Any = None) -> Any:
@@ -157,6 +169,8 @@ class Data(Array):
     def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
         if context and context[0] in _GROWING and array.dtype.kind == "i" and array.size:
             array = _without_overflow(array, *context[:2])
+        if context and context[0] is np.add and array.ndim == 1 < len(array):
+            _refuse_joining(context[1])
         array = super().__array_wrap__(array, context, return_scalar)
         if context and isinstance(array, Array) and is_tracing():
             array.hides_nan = _hides_nan(array, *context[:2])
@@ -168,11 +182,37 @@ class Data(Array):
             raise truncation_error()
         super().__setitem__(key, value)
 
+    def __contains__(self, item: Any) -> bool:
+        """A row is in a matrix if all of it is, as in the list that this array may have been."""
+        if self.ndim == 2 and np.shape(item) == self.shape[1:]:
+            return bool((self.view(np.ndarray) == item).all(axis=1).any())
+        return super().__contains__(item)
+
     def to_numpy(self, dtype: DTypeLike | None = None, copy: bool = False) -> Any:
         """For code written for the pandas Series that this array may have been."""
         return self.view(Data).astype(dtype or self.dtype, copy=copy)
 
     values = property(to_numpy)
+
+
+class Tuples(Data):
+    """Data that was a list of tuples. Its rows still name one cell each of a matrix."""
+
+    def __getitem__(self, key: Any) -> Any:
+        item = super().__getitem__(key)
+        if self.ndim != 2 or not isinstance(item, Tuples) or item.ndim != 1:
+            return item
+        item.was_tuple = isinstance(key, int | np.integer)
+        return item
+
+
+def _refuse_joining(operands: tuple[Any, ...]) -> None:
+    """`[0] + edges` was written for a list. Longer lists fail to broadcast."""
+    if any(type(operand) is list and len(operand) == 1 for operand in operands):
+        raise ModelError(
+            "a list becomes an array when it is passed to a model, so + adds to its elements and "
+            "does not join. Write [a, *x] to join, or x + a to add"
+        )
 
 
 def _hides_nan(result: Any, ufunc: np.ufunc, operands: tuple[Any, ...]) -> bool:

@@ -12,7 +12,7 @@ _SUBSCRIPTS = {dis.opmap.get(name) for name in ("BINARY_SUBSCR", "STORE_SUBSCR",
 
 
 class Entry(np.int64):
-    """An integer from the data, or a sum or difference with one. It is not negative."""
+    """An integer from the data, or one computed from it. It is not negative."""
 
     __slots__ = ()
 
@@ -45,5 +45,21 @@ def _remembering(name: str) -> Any:
     return lambda self, other: entry(plain(self, other))
 
 
+def _growing(name: str) -> Any:
+    """A product or power, which is a real number where an integer would wrap around."""
+    plain, real = getattr(np.int64, name), getattr(np.float64, name)
+
+    def operator(self: Entry, other: Any) -> Any:
+        if type(other) not in _INTEGERS:
+            return plain(self, other)
+        rough = real(np.float64(self), float(other))
+        return entry(plain(self, other)) if rough % 1 == 0 and abs(rough) < 2.0**63 else rough
+
+    return operator
+
+
+_INTEGERS = frozenset([int, np.int64, Entry, NegativeEntry])
+for _name in ("__mul__", "__rmul__", "__pow__", "__rpow__"):
+    setattr(Entry, _name, _growing(_name))
 for _name in ("__add__", "__radd__", "__sub__", "__rsub__"):
     setattr(Entry, _name, _remembering(_name))

@@ -77,8 +77,10 @@ def _checked_part(part: Any) -> Any:
     return int(array) if array.ndim == 0 and array.dtype.kind != "b" else array
 
 
-def checked_key(key: Any) -> tuple[Any, ...]:
+def checked_key(key: Any, ndim: int) -> tuple[Any, ...]:
     """The key as a tuple of ints, slices, None, Ellipsis, ndarrays and Traced values."""
+    if isinstance(key, np.ndarray) and getattr(key, "was_tuple", False) and len(key) <= ndim:
+        key = tuple(key)
     return tuple(map(_checked_part, key)) if isinstance(key, tuple) else (_checked_part(key),)
 
 
@@ -222,7 +224,7 @@ def get_item(array: Traced, key: Any) -> Any:
         index, length = key.node, float(array.shape[0])
         wrapped = g.where(g.apply("less", index, _ZERO), index + length, index)
         return Traced(g.gather(array.node, wrapped), array.dtype)
-    key = checked_key(key)
+    key = checked_key(key, array.ndim)
     check_bounds(key, array.shape)
     if _is_basic(key):
         result = array.viewed(operator.itemgetter(key))
@@ -289,7 +291,7 @@ def set_item(array: Traced, key: Any, value: Any) -> None:
         raise TracingError("cannot assign to an item of a scalar")
     value = as_traced(value)
     if plain_position(key, array.shape) is None:
-        key = checked_key(key)
+        key = checked_key(key, array.ndim)
         check_bounds(key, array.shape)
     window = array.memory()
     if is_traced(key):

@@ -118,7 +118,7 @@ def geomspace(start: Any, stop: Any, num: int = 50, endpoint: bool = True) -> An
 
 @implements(np.bincount)
 def bincount(x: Any, weights: Any = None, minlength: int = 0) -> Traced:
-    (index,) = checked_key((x,))
+    (index,) = checked_key((x,), 1)
     if isinstance(index, Traced):
         if not minlength:
             raise TracingError("np.bincount of a parameter needs minlength=, the number of bins")

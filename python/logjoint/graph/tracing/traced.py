@@ -259,7 +259,8 @@ class Traced:
 
     @property
     def flat(self) -> "Traced":
-        return self.ravel()
+        # Unlike ravel, it shares the memory of a transposed array too.
+        return self.viewed(np.ravel, self.ravel().node)
 
     # With pandas' own arithmetic, this would have been a Series.
     values, to_numpy = real, __pos__

@@ -8,15 +8,15 @@ import functools
 import importlib
 import sys
 from contextvars import ContextVar
-from types import FrameType, ModuleType
+from types import FrameType, FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
 
 from logjoint.graph.tracing import Array, Data, as_traced, is_traced
 from logjoint.graph.tracing.branches import origin_of
+from logjoint.graph.tracing.columns import as_pandas
 from logjoint.graph.tracing.dispatch import FUNCTIONS, translating
-from logjoint.graph.tracing.frames import as_pandas
 from logjoint.modeling.stand_ins.functions import TRACED
 
 # Whether a model's function is running. A black box that a sampler calls later gets plain arrays.
@@ -30,8 +30,8 @@ _TAKE_SEQUENCES = {
 }
 _CONTAINERS = (list, tuple, np.ndarray, Array)
 _CONVERSIONS = (np.array, np.asarray)
-# These need a whole data frame, or the order of a column's categories.
-_OF_PANDAS = ("get_dummies", "Categorical", "concat", "merge")
+# Like pandas' functions, these need a column's index and the order of its categories.
+_PANDAS_CLASSES = ("Categorical", "Series", "DataFrame")
 
 
 class _StandIn:
@@ -108,7 +108,15 @@ class _Replaced(_StandIn):
 
 class _PandasFunction(_StandIn):
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        return self.__wrapped__(*map(as_pandas, args), **kwargs)
+        from logjoint.graph.tracing.labelled import guarded
+
+        result = self.__wrapped__(*as_pandas(args), **as_pandas(kwargs))
+        return guarded(result) if in_model.get() else result
+
+    def __or__(self, other: Any) -> Any:  # As in an annotation.
+        return self.__wrapped__ | getattr(other, "__wrapped__", other)
+
+    __ror__ = __or__
 
     def __instancecheck__(self, value: Any) -> bool:
         return isinstance(value, self.__wrapped__)
@@ -164,7 +172,7 @@ def stand_in(value: Any) -> Any:
     for module, names in TRACED.items():
         if name in names and _is_in(module, name, value):
             return _one(_Replaced, module, name)
-    if name in _OF_PANDAS and _is_in("pandas", name, value):
+    if (name in _PANDAS_CLASSES or type(value) is FunctionType) and _is_in("pandas", name, value):
         return _one(_PandasFunction, value)
     is_numpys = _is_in("numpy", name, value) or _is_in("numpy.linalg", name, value)
     if isinstance(value, np.ufunc) or (is_numpys and not isinstance(value, type)):

@@ -57,6 +57,11 @@ def _array(object: Any, dtype: Any = None, *, copy: Any = True, ndmin: int = 0) 
     return array.reshape((1,) * (ndmin - array.ndim) + array.shape)
 
 
+def _as_array(a: Any, dtype: Any = None, *, copy: Any = None) -> Any:
+    is_same = isinstance(a, Traced) and a.shape and not copy and dtype in (None, a.dtype)
+    return a if is_same else _array(a, dtype)
+
+
 def _fill_diagonal(a: Any, val: Any) -> None:
     if isinstance(a, Traced):
         np.fill_diagonal(a, val)  # type: ignore[arg-type]
@@ -104,7 +109,7 @@ TRACED: dict[str, dict[str, Any]] = {
     },
     "numpy": {
         "array": _array,
-        "asarray": _array,
+        "asarray": _as_array,
         "fill_diagonal": _fill_diagonal,
         "isscalar": lambda x: np.ndim(x) == 0,
     },
