@@ -141,3 +141,10 @@ def test_a_column_in_another_case_is_not_left_to_a_default(folder, capsys):
     (folder / "optional.py").write_text("import logjoint as lj\nm = lj.model(lambda Y=None: Y)\n")
     assert main(["check", "optional.py", "y.csv"]) == 1
     assert "takes 'Y', but the data has 'y'" in capsys.readouterr().err
+
+
+def test_coda_files_spell_every_double_as_r_reads_it(tmp_path):
+    values = [0.1, -3.0, 5e-324, -1.7976931348623157e308, 1 / 3, np.inf, -np.inf, np.nan]
+    lj.bugs.write_coda(lj.VNChain({"x": np.array([values])}), tmp_path)
+    words = (tmp_path / "CODAchain1.txt").read_text().split()[1::2]
+    assert [*map(float, words[:5]), *words[5:]] == [*values[:5], "Inf", "-Inf", "NA"]

@@ -181,3 +181,23 @@ def test_a_model_and_its_density_keep_at_most_two_copies_of_the_data():
     held = tracemalloc.get_traced_memory()[0]
     tracemalloc.stop()
     assert density.dimension == 10 and held < 2 * (X.nbytes + y.nbytes)
+
+
+def test_scalars_of_many_names_are_unconstrained_each_by_its_own_support():
+    @lj.model
+    def model():
+        for k in range(3):
+            lj.sample(f"real{k}", lj.Normal(0, 1))
+            lj.sample(f"above{k}", lj.Flat(lower=k))
+            lj.sample(f"below{k}", lj.Flat(upper=-k))
+            width = lj.sample(f"within{k}", lj.Uniform(k, 2 * k + 1))
+            lj.sample(f"moving{k}", lj.Uniform(-width, np.exp(width)), shape=k)
+
+    density = lj.LogDensityFunction(model())
+    for batch in ((), (4,), (2, 3), (0,)):
+        x = np.random.default_rng(0).normal(size=(*batch, density.dimension))
+        assert density.unconstrain(density.constrain(x)) == pytest.approx(x)
+    values = density.constrain(np.zeros(density.dimension))
+    for name, value in (("above2", 1.5), ("real1", np.inf), ("within1", 3), ("moving1", [-9])):
+        with pytest.raises(lj.ModelError, match=f"'{name}'"):
+            density.unconstrain(values | {name: value})

@@ -1,25 +1,29 @@
 """Between flat vectors and the model's own values."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from functools import cached_property
+from math import prod
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from logjoint.density.target import Target, runs
+from logjoint.density.target import Target, has_traced_bounds, runs, shared_transform
+from logjoint.distributions.supports import Real
 from logjoint.distributions.transforms import Transform
 from logjoint.errors import ModelError
+from logjoint.graph import build as g
+from logjoint.graph.batching import Batcher
 from logjoint.graph.compile import compile_batched, compile_function
 from logjoint.graph.evaluate import evaluate
-from logjoint.graph.node import Node
+from logjoint.graph.node import Node, topological
 from logjoint.graph.tracing import Traced
 from logjoint.modeling.checks import check_value
 from logjoint.modeling.contexts import InitFromParams
 from logjoint.modeling.site import Site
 from logjoint.modeling.site_graph import SiteGraph
 from logjoint.modeling.variables import Variable, as_tree
-from logjoint.values import ValueTree
+from logjoint.values import ValueTree, VarName
 
 
 class Converter:
@@ -56,45 +60,66 @@ class Converter:
         if not self._variables:
             arrays = []
         elif batch:
-            flat = self._many(points.reshape(int(np.prod(batch)), dimension))
+            flat = self._many(points.reshape(prod(batch), dimension))
             arrays = [array.reshape(batch + array.shape[1:]) for array in flat]
         else:
             arrays = self._one(points)
         return as_tree(self._variables, arrays, self.spelling, batch)
 
+    @np.errstate(all="ignore")
     def unconstrain(self, values: Any) -> NDArray[np.float64]:
         """The flat vector for raw or vector values, with a tree's batch axes in front."""
         source = InitFromParams(values)
         tree = source.tree(self.spelling)
-        if any(tree.holds_objects(site.address) for site in self.target.latents):
+        if any(map(tree.holds_objects, self._names)):
             tree = self._raw(tree)
         order, batch = self.target.order, tree.batch_shape
         given = {site.value: _value_of(site, tree) for site in order.sites}
         x = np.empty((*batch, order.dimension))
-        for run, transform in self._runs:
-            first = run[0]
-            value = np.stack([given[site.value] for site in run], axis=len(batch))
-            if len(run) == 1:
-                value = value.reshape(batch + first.shape)
-            known = self._with_known_bounds(transform, given, batch, value.ndim)
-            with np.errstate(all="ignore"):
-                linked = np.reshape(
-                    known.inverse(value), (*batch, len(run), -1 if value.size else 0)
-                )
-            if transform.event_rank or (transform.kind == "identity" and len(run) == 1):
-                for site in run:
-                    check_value(_event(site), given[site.value], ModelError)
-            for number in np.flatnonzero(~np.isfinite(linked).all(axis=(*range(len(batch)), -1))):
-                _refuse(run[number], given[run[number].value])
-            where = order.positions[first]
-            if isinstance(where, slice):
-                where = slice(where.start, where.start + len(run) * linked.shape[-1])
-            x[..., where] = linked.reshape(*batch, len(run) * linked.shape[-1])
+        for sites, transform, positions in self._groups:
+            value = given[sites[0].value]
+            if len(sites) > 1:
+                value = np.moveaxis(np.array([given[site.value] for site in sites]), 0, len(batch))
+            linked = _with_known_bounds(transform, given, batch, np.ndim(value)).inverse(value)
+            x[..., positions] = linked.reshape(*batch, len(positions))
+        for site in self._unguarded:
+            check_value(_event(site), given[site.value], ModelError)
+        if not np.isfinite(x).all():
+            site = next(s for s in order.sites if not np.isfinite(x[..., order.positions[s]]).all())
+            _refuse(site, given[site.value])
         return x
 
     @cached_property
-    def _runs(self) -> list[tuple[list[SiteGraph], Transform]]:
-        return list(runs(self.target.order))
+    def _names(self) -> list[VarName]:
+        return list({site.address.names: site.address for site in self.target.latents}.values())
+
+    @cached_property
+    def _unguarded(self) -> list[SiteGraph]:
+        """The sites whose transforms can be finite outside their supports."""
+        return [
+            site
+            for site, transform in self.target.order.transforms.items()
+            if transform.event_rank
+            or (transform.kind == "identity" and type(site.distribution.support) is not Real)
+        ]
+
+    @cached_property
+    def _groups(self) -> list[tuple[list[SiteGraph], Transform, NDArray[np.intp]]]:
+        """Sites that one call transforms, with their positions. Scalars of any names may share."""
+        order = self.target.order
+        groups: list[tuple[list[SiteGraph], Transform]] = []
+        scalars: dict[Hashable, list[SiteGraph]] = {}
+        for run, transform in runs(order):
+            if run[0].shape or has_traced_bounds(transform):
+                groups.append((run, transform))
+            else:
+                key = transform.kind, transform.lower is None, transform.upper is None
+                scalars.setdefault(key, []).extend(run)
+        groups += [(sites, shared_transform(sites, order.transforms)) for sites in scalars.values()]
+        return [
+            (sites, transform, np.concatenate([order.coordinates(site) for site in sites]))
+            for sites, transform in groups
+        ]
 
     def _raw(self, vectors: ValueTree) -> ValueTree:
         from logjoint.modeling import InitContext, RawValueAccumulator, VarInfo
@@ -103,22 +128,29 @@ class Converter:
         context = InitContext(0, InitFromParams(vectors))
         return run(self.target.graph.model, context, VarInfo(RawValueAccumulator()))[1].raw_values
 
-    @staticmethod
-    def _with_known_bounds(
-        transform: Transform, given: dict[Node, Any], batch: tuple[int, ...], ndim: int
-    ) -> Transform:
-        bounds = [transform.lower, transform.upper]
-        for side, bound in enumerate(bounds):
-            if not isinstance(bound, Traced):
-                continue
-            points = (
-                {node: value[at] for node, value in given.items()} if batch else given
-                for at in np.ndindex(batch)
-            )
+
+def _with_known_bounds(
+    transform: Transform, given: dict[Node, Any], batch: tuple[int, ...], ndim: int
+) -> Transform:
+    if not has_traced_bounds(transform):
+        return transform
+    bounds = [transform.lower, transform.upper]
+    for side, bound in enumerate(bounds):
+        if isinstance(bound, Traced):
             padding = (1,) * (ndim - transform.event_rank - len(batch) - bound.ndim)
-            found = np.array([evaluate([bound.node], point)[0] for point in points])
-            bounds[side] = found.reshape(batch + padding + bound.shape)
-        return Transform(transform.kind, *bounds)
+            bounds[side] = _at_each(bound.node, given, batch).reshape(batch + padding + bound.shape)
+    return Transform(transform.kind, *bounds)
+
+
+def _at_each(node: Node, given: dict[Node, Any], batch: tuple[int, ...]) -> Any:
+    """A node's value at one point, or at each of a batch."""
+    if not batch:
+        return evaluate([node], given)[0]
+    batcher, points = Batcher(prod(batch)), {}
+    for each in filter(given.__contains__, topological([node])):
+        batcher.bind(each, stacked := g.placeholder((batcher.length, *each.shape)))
+        points[stacked] = given[each].reshape(stacked.shape)
+    return evaluate(batcher.stacked([node]), points)[0]
 
 
 def _event(site: SiteGraph) -> Site:
@@ -126,6 +158,8 @@ def _event(site: SiteGraph) -> Site:
 
 
 def _value_of(site: SiteGraph, tree: ValueTree) -> Any:
+    if not (site.shape or tree.batch_shape) and (number := tree.number(site.address)) is not None:
+        return number
     found = tree.cover(site.address, site.shape)
     if found is None or found[1] is not None:
         # The concrete evaluator's strategy has the words for what is absent.

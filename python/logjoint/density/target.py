@@ -200,12 +200,12 @@ def runs(order: FlatOrder) -> Iterator[tuple[list[SiteGraph], Transform]]:
     for site in order.sites:
         own = _run_key(site, order)
         if run and (own is None or own != key):
-            yield run, _shared_transform(run, order.transforms)
+            yield run, shared_transform(run, order.transforms)
             run = []
         run.append(site)
         key = own
     if run:
-        yield run, _shared_transform(run, order.transforms)
+        yield run, shared_transform(run, order.transforms)
 
 
 def _run_key(site: SiteGraph, order: FlatOrder) -> Any:
@@ -220,7 +220,7 @@ def _run_key(site: SiteGraph, order: FlatOrder) -> Any:
     return site.address.names, site.shape, transform.kind, *bounds
 
 
-def _shared_transform(
+def shared_transform(
     run: Sequence[SiteGraph], transforms: Mapping[SiteGraph, Transform]
 ) -> Transform:
     first = transforms[run[0]]

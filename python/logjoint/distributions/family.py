@@ -45,7 +45,9 @@ class Family(Distribution):
     def __init__(self, **parameters: Any) -> None:
         shapes = None
         for name, value in parameters.items():
-            if type(value) is not float:
+            if isinstance(value, _NUMBER):
+                value = parameters[name] = float(value)
+            else:
                 value = parameters[name] = as_parameter(value)
                 if type(value) is not float:
                     shapes = {name: value.shape} if shapes is None else shapes | {name: value.shape}

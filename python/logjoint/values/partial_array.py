@@ -15,7 +15,7 @@ from logjoint.values.indices import Index, Shape
 MAX_CELLS = 2**31
 _PAGED_FROM, _PAGED_BY_NUMPY_FROM = 2**20, 2**25  # bytes
 
-_FLOAT, _INT = np.dtype(np.float64), np.dtype(np.int64)
+_FLOAT, _INT, _OBJECT = np.dtype(np.float64), np.dtype(np.int64), np.dtype(object)
 _DTYPES = {float: _FLOAT, np.float64: _FLOAT, np.int64: _INT}
 _NUMBERS = (float, int, np.number, np.bool_)
 
@@ -145,8 +145,8 @@ class PartialArray:
         are holes or blocks under it.
         """
         cell = self.cell(index)
-        if cell is not None and not isinstance(cell, (np.ndarray, PartialArray, ArrayLikeBlock)):
-            return cell
+        if cell is not None and not isinstance(cell, (PartialArray, ArrayLikeBlock)):
+            return cell.copy() if isinstance(cell, np.ndarray) and self.is_numeric else cell
         ndim = len(self._shape)
         if not index and self.is_numeric and 0 < len(self) == math.prod(self._shape):
             return self.data.copy()
@@ -228,22 +228,19 @@ class PartialArray:
         if len(index) != len(shape) or not indices.is_single(index):
             self._write_region(index, value, batch_ndim)
             return
-        if data.dtype is _DTYPES.get(type(value)) and data.ndim == len(shape):
-            try:
-                data[index] = value
-            except IndexError:
-                pass  # There is no room yet.
-            else:
-                self._mask[index] = True
-                for axis, entry in enumerate(index):
-                    if entry >= shape[axis]:
-                        shape[axis] = entry + 1
-                return
-        self._accept(value, getattr(value, "shape", ()))
-        self._reserve([entry + 1 for entry in index])
-        old: Any = None if self.is_numeric else self._data[index]
-        if type(old) is ArrayLikeBlock:
-            self.erase(old.index)
+        if data.dtype is not _DTYPES.get(type(value), _OBJECT) or data.ndim != len(shape):
+            self._accept(value, getattr(value, "shape", ()))
+        try:
+            was_set = self._mask[index]
+        except IndexError:
+            self._reserve([entry + 1 for entry in index])
+        else:
+            old: Any = self._data[index] if was_set else None
+            if type(old) is ArrayLikeBlock:
+                self.erase(old.index)
+            for axis, entry in enumerate(index):
+                if entry >= shape[axis]:
+                    shape[axis] = entry + 1
         self._data[index] = value
         self._mask[index] = True
 

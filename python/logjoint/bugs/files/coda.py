@@ -4,6 +4,9 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from logjoint import _core
 from logjoint.bugs.source import FilePath
 from logjoint.output import Chains
 from logjoint.output.atomic import atomic_write
@@ -13,7 +16,7 @@ from logjoint.output.formats import as_vnchain
 def write_files(fit: Any, folder: FilePath) -> None:
     chains, folder = Chains(as_vnchain(fit)), Path(folder)
     folder.mkdir(parents=True, exist_ok=True)
-    template = "".join(f"{iteration}\t%r\n" for iteration in chains.iterations)
+    iterations = np.array(chains.iterations)
     # No file takes its place until all are written, so that a failure leaves a matching set.
     with ExitStack() as files:
         index = files.enter_context(atomic_write(folder / "CODAindex.txt"))
@@ -23,8 +26,7 @@ def write_files(fit: Any, folder: FilePath) -> None:
         for chain in range(chains.chains):
             file = files.enter_context(atomic_write(folder / f"CODAchain{chain + 1}.txt"))
             for name in chains.names:
-                text = template % tuple(chains[name][chain].astype(float).tolist())
-                file.write(text.replace("nan", "NA").replace("inf", "Inf").encode())
+                file.write(_core.numbered_lines(iterations, chains[name][chain]))
     # Chains left by an earlier run would be read with this run's index.
     extra = chains.chains + 1
     while (stale := folder / f"CODAchain{extra}.txt").is_file():

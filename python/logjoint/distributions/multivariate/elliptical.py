@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from logjoint import _core
 from logjoint.distributions.base import one_of, shape_of
 from logjoint.distributions.composed import (
     Composed,
@@ -72,10 +73,11 @@ class _Elliptical(Composed):
         """The squared distance from `loc`, and the log determinant of the scale."""
         factor, log_determinant, index = self._factor
         (side,) = self.event_shape
-        count = prod(np.broadcast_shapes(x.shape[:-1], self.batch_shape))
-        is_shared = index is not None or count >= 4 * factor.size // side
-        is_precision = self._form == "precision"
-        if is_shared and side <= _SPELT_OUT:
+        if side <= _SPELT_OUT and (
+            index is not None
+            or prod(np.broadcast_shapes(x.shape[:-1], self.batch_shape)) >= 4 * factor.size // side
+        ):
+            is_precision = self._form == "precision"
             whitener = factor.mT if is_precision else solve_lower(factor, np.eye(side))
             offsets = [x[..., j] - self.loc[..., j] for j in range(side)]
             distance = 0.0
@@ -84,8 +86,8 @@ class _Elliptical(Composed):
                 parts = [repeated(whitener[..., i, j], index) * offsets[j] for j in columns]
                 distance = distance + sum(parts[1:], parts[0]) ** 2
         else:
-            distance = (self._whitened(x) ** 2).sum(axis=-1)
-        if not isinstance(x, Traced):
+            distance = _squared_length(self._whitened(x))
+        if not isinstance(x, Traced) and (isinstance(distance, Traced) or np.isnan(distance).any()):
             distance = -inside(~np.isinf(x).any(axis=-1), -distance)
         return distance, repeated(log_determinant, index)
 
@@ -94,6 +96,8 @@ class _Elliptical(Composed):
         factor, offset = repeated(factor, index), x - self.loc
         if self._form == "precision":
             return _times(offset, factor)
+        if type(factor) is type(offset) is np.ndarray and factor.ndim == offset.ndim == 2:
+            return solve_lower(factor, offset.T).T
         return solve_lower(factor, offset[..., None])[..., 0]
 
     def _centred_draw(self, noise: Noise) -> Any:
@@ -142,16 +146,21 @@ class MultivariateStudentT(_Elliptical):
         super().check_parameters()
         self._require("df", lambda df: df > 0, "positive")
 
-    def _logpdf(self, x: Any) -> Any:
-        distance, log_determinant = self._distance(x)
+    @cached_property
+    def _normaliser(self) -> tuple[Any, Any]:
+        """The degrees of freedom, and the log density at the centre for a unit scale."""
         # Far beyond where it can be told from a normal.
         df = np.minimum(self.df, 1e100)
-        steps, column = np.arange(float(x.shape[-1])), np.expand_dims(df, -1)
-        normaliser = log_t_peak(column + steps) + 0.5 * np.log1p(steps / column)
+        steps, column = np.arange(float(self.event_shape[0])), np.expand_dims(df, -1)
+        return df, (log_t_peak(column + steps) + 0.5 * np.log1p(steps / column)).sum(axis=-1)
+
+    def _logpdf(self, x: Any) -> Any:
+        distance, log_determinant = self._distance(x)
+        df, normaliser = self._normaliser
         decay = np.log1p(distance / df)
         if isinstance(decay, Traced) or np.isinf(decay).any():
             decay = functions.optimistic(decay, self._without_overflow(decay, x, df))
-        return (normaliser.sum(axis=-1) - log_determinant) - 0.5 * (df + x.shape[-1]) * decay
+        return (normaliser - log_determinant) - 0.5 * (df + x.shape[-1]) * decay
 
     def _without_overflow(self, decay: Any, x: Any, df: Any) -> Any:
         """The same log1p(distance / df), also where that ratio is beyond the doubles."""
@@ -176,7 +185,15 @@ def log_diagonal(matrix: Any) -> Any:
 
 
 def solve_lower(factor: Any, columns: Any) -> Any:
+    if type(factor) is type(columns) is np.ndarray and factor.ndim == columns.ndim == 2:
+        return _core.run_routine("solve_lower", (factor, columns), columns.shape, (0,))
     return functions.solve_triangular(factor, columns, lower=True)
+
+
+def _squared_length(rows: Any) -> Any:
+    if isinstance(rows, Traced):
+        return (rows**2).sum(axis=-1)
+    return np.einsum("...i,...i", rows, rows)
 
 
 def _times(rows: Any, matrix: Any) -> Any:

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from logjoint import _core
 from logjoint.graph import build as g
 from logjoint.graph.evaluate import evaluate
 from logjoint.graph.ops import linalg as linalg_ops
@@ -32,6 +33,12 @@ def _concrete_or_traced(function: Callable[..., Traced]) -> Callable[..., Any]:
     return apply
 
 
+def _on_lanes(op: str, x: Any) -> Any:
+    if is_traced(x):
+        return ufuncs.lane_op(op, x)
+    return np.asarray(_core.map_lanes(op, as_numbers(x)))[()]
+
+
 def formula(name: str, *args: Any) -> Any:
     """A formula of the C++ core, such as "gammaln" or "normal.logpdf"."""
     if is_traced(args):
@@ -51,22 +58,19 @@ def stop_gradient(x: Any) -> Traced:
     return ufuncs.lane_op("stop_gradient", x)
 
 
-@_concrete_or_traced
-def softplus(x: Any) -> Traced:
+def softplus(x: Any) -> Any:
     """log(1 + exp(x)), without overflow."""
-    return ufuncs.lane_op("softplus", x)
+    return _on_lanes("softplus", x)
 
 
-@_concrete_or_traced
-def expit(x: Any) -> Traced:
+def expit(x: Any) -> Any:
     """1 / (1 + exp(-x)), the inverse of `logit`."""
-    return ufuncs.lane_op("expit", x)
+    return _on_lanes("expit", x)
 
 
-@_concrete_or_traced
-def logit(p: Any) -> Traced:
+def logit(p: Any) -> Any:
     """log(p / (1 - p))."""
-    return ufuncs.formula("logit", p)
+    return formula("logit", p)
 
 
 @_concrete_or_traced
@@ -84,19 +88,30 @@ def logsumexp(a: Any, axis: Axes = None, b: Any = None, keepdims: bool = False) 
     return sums.log() + shift.reshape(sums.shape)
 
 
-@_concrete_or_traced
-def log_softmax(x: Any, axis: Axes = None) -> Traced:
+def log_softmax(x: Any, axis: Axes = None) -> Any:
     """x - logsumexp(x), over all elements unless `axis` is given."""
+    if not is_traced(x):
+        with np.errstate(all="ignore"):
+            shifted = _below_largest(x, axis)
+            return shifted - np.log(np.exp(shifted).sum(axis, keepdims=True))
     x = as_traced(x)
     shifted = x - reductions.largest(ufuncs.lane_op("stop_gradient", x), axis, keepdims=True)
     careful = shifted - logsumexp(shifted, axis, keepdims=True)
     return optimistic(x - logsumexp(x, axis, keepdims=True), careful)
 
 
-@_concrete_or_traced
-def softmax(x: Any, axis: Axes = None) -> Traced:
+def softmax(x: Any, axis: Axes = None) -> Any:
     """exp(x) / sum(exp(x)), over all elements unless `axis` is given."""
-    return log_softmax(as_traced(x), axis).exp()
+    if is_traced(x):
+        return log_softmax(x, axis).exp()
+    with np.errstate(all="ignore"):
+        weights = np.exp(_below_largest(x, axis))
+        return weights / weights.sum(axis, keepdims=True)
+
+
+def _below_largest(x: Any, axis: Any) -> Any:
+    x = as_numbers(x).astype(float, copy=False)
+    return x - x.max(axis, keepdims=True, initial=-np.inf)
 
 
 @_concrete_or_traced

@@ -14,7 +14,13 @@ from logjoint.traces.particles.edits import Edit, Request
 from logjoint.traces.particles.entries import Entry
 from logjoint.traces.particles.plan import Call, Plan
 from logjoint.traces.particles.programs import Program, Track, placeholders
-from logjoint.traces.particles.worlds import World, feed_arguments
+from logjoint.traces.particles.worlds import (
+    World,
+    feed_arguments,
+    stored_length,
+    the_arguments,
+    the_trace,
+)
 from logjoint.values.indices import RunTimeIndex
 
 
@@ -119,10 +125,10 @@ def _step_finder(
 
         return from_arguments
     plan, view = Plan(), next(iter(proposal.views.values()))
-    definitions = feed_arguments(proposal, plan, lambda call: call.arguments)
+    definitions = feed_arguments(proposal, plan, the_arguments)
     definitions |= feed_arguments(program, plan, lambda call: call.trace.arguments) | view.borrowed
     for number, node in view.lengths.items():
-        definitions[node] = plan.input((), _length_of(number), False)
+        definitions[node] = stored_length(plan, the_trace, number)
     world = Edit(plan, World(sites, {}), definitions, Request()).new
     drawn = [plan.output(world.node(site.value)) for site in sites]
     places = [(plan.output(node), plan.varies(node)) for node in world.resolve(steps)]
@@ -134,10 +140,6 @@ def _step_finder(
         return [_as_step(results[at] if varies else results[at][0]) for at, varies in places]
 
     return find
-
-
-def _length_of(number: int) -> Callable[[Call], int]:
-    return lambda call: call.trace.histories[number].length
 
 
 def _as_step(value: Any) -> Any:

@@ -7,6 +7,7 @@ outside the graph, where a comparison would slow every density. Its Call has `.t
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -34,6 +35,7 @@ from logjoint.traces.particles.worlds import (
     feed_arguments,
     source_of,
     stored,
+    stored_length,
     surround,
     the_arguments,
     the_trace,
@@ -183,8 +185,7 @@ def window_move(
             flag=both(found.flag, within(locality.step_node(read), window.length))
         )
 
-    def length(number: int) -> Node:
-        return plan.input((), lambda call: call.trace.histories[number].length, False)
+    length = partial(stored_length, plan, the_trace)
 
     def drawn_input(number: int, shape: tuple[int, ...]) -> Node:
         return plan.input(shape, lambda call: call.drawn[number])

@@ -178,9 +178,7 @@ def surround_stored(program: Program, plan: Plan, get_trace: Getter) -> Surround
     """Inputs for everything that a trace holds. Those that go unused are never fetched."""
     around = surround(program, plan, lambda call: get_trace(call).arguments)
     definitions = around.definitions
-    definitions[STEPS_SO_FAR] = plan.input(
-        (), lambda call: get_trace(call).histories[-1].length, False
-    )
+    definitions[STEPS_SO_FAR] = stored_length(plan, get_trace, -1)
     for number, site in enumerate(program.top):
         definitions[site.value] = plan.input(
             site.shape, _item(lambda call: get_trace(call).arrays, number)
@@ -188,6 +186,11 @@ def surround_stored(program: Program, plan: Plan, get_trace: Getter) -> Surround
     for track in program.tracks:
         definitions |= stored_steps(track, plan, get_trace)
     return around
+
+
+def stored_length(plan: Plan, get_trace: Getter, number: int) -> Node:
+    """An input for how many steps of a loop the trace has."""
+    return plan.input((), lambda call: get_trace(call).histories[number].length, False)
 
 
 def stored_steps(track: Track, plan: Plan, get_trace: Getter) -> Definitions:
