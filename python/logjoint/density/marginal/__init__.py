@@ -4,7 +4,8 @@
 2. `dependence` finds the latent elements that each element of each term reads, and
    `roles` sets apart the elements that read known values instead.
 3. `factors` evaluates each term for every combination of what it reads, into `tables`.
-4. `elimination` sums out many elements at a time, and hands Markov `chains` to their routine.
+4. `elimination` sums out many elements at a time, and hands the Markov `chains` that `paths`
+   finds to their routine.
 """
 
 from collections.abc import Sequence

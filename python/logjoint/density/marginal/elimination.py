@@ -1,13 +1,15 @@
 """Variable elimination, in rounds that each sum out many elements that share no factor."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from math import log, prod
 from typing import NamedTuple
 
 import numpy as np
 
-from logjoint.density.marginal.chains import Chains, find_chains, sum_chains
+from logjoint.density.marginal.chains import Chains, sum_chains
+from logjoint.density.marginal.dependence import NONE
 from logjoint.density.marginal.latents import (
     MOST_CELLS,
     MOST_COMBINATIONS,
@@ -15,6 +17,7 @@ from logjoint.density.marginal.latents import (
     TOO_MANY_COMBINATIONS,
     CoupledError,
 )
+from logjoint.density.marginal.paths import Path, simple_paths, wide_paths
 from logjoint.density.marginal.tables import Factor, equal_rows, joined, product_of
 from logjoint.graph import build as g
 from logjoint.graph.node import Array, Node
@@ -23,6 +26,7 @@ from logjoint.graph.ops.markov import draw_categories, possible
 # Tables up to this size are made even where smaller ones could be, to save rounds.
 _CHEAP_COMBINATIONS = 256
 _MOST_ALIKE_FACTORS = 6
+_FEW_ROUNDS = 4
 _SLACK = 1e-9
 
 
@@ -60,7 +64,7 @@ class _Round(NamedTuple):
     """The elements to sum out next: along chains, or else each with its neighbours."""
 
     variables: Array
-    paths: list[Array]
+    paths: list[Path]
     scopes: list[Array]
 
 
@@ -68,12 +72,17 @@ def eliminate(factors: list[Factor], counts: Array) -> tuple[list[Node], list[St
     """Arrays that add up to the log of the sum over everything, and the steps that made them."""
     sums: list[Node] = []
     steps: list[Step] = []
-    for variables, paths, scopes in _plan([factor.scope for factor in factors], counts):
+    pairs = _neighbours([factor.scope for factor in factors], len(counts))
+    rounds = _plan(pairs, counts, simple_paths)
+    if len(rounds) > _FEW_ROUNDS:
+        with suppress(CoupledError):
+            rounds = min(rounds, _plan(pairs, counts, _any_paths), key=len)
+    for variables, paths, scopes in rounds:
         chosen = np.zeros(len(counts), bool)
         chosen[variables] = True
         taken, factors = _split(_few(factors), chosen)
         if paths:
-            chains = sum_chains(paths, taken, counts)
+            chains = sum_chains(paths, taken, len(counts))
             sums += [chain.log_totals() for chain in chains]
             steps += chains
             continue
@@ -84,17 +93,20 @@ def eliminate(factors: list[Factor], counts: Array) -> tuple[list[Node], list[St
     return [*sums, *(x.table.full(x.table.entries[0]) for x in factors)], steps
 
 
-def _plan(scopes: Sequence[Array], counts: Array) -> list[_Round]:
+def _any_paths(pairs: Array, counts: Array) -> list[Path]:
+    return simple_paths(pairs, counts) or wide_paths(pairs, counts)
+
+
+def _plan(pairs: Array, counts: Array, find: Callable[[Array, Array], list[Path]]) -> list[_Round]:
     """The order is settled before any table is made, so that a refusal is quick."""
     rounds = []
     waiting, cells = counts > 1, 0
-    pairs = _neighbours(scopes, len(counts))
     # Any fixed shuffle breaks ties so that a constant share of a long run is chosen at once.
     ties = np.argsort(1e8 * np.sin(np.arange(len(counts))) % 1)
     while waiting.any():
-        if paths := find_chains(pairs, counts):
-            variables, scopes = np.concatenate([path.ravel() for path in paths]), []
-            cells += int((counts[variables] ** 2).sum())
+        if paths := find(pairs, counts):
+            variables, scopes = np.concatenate([x[x != NONE] for x, _ in paths]), []
+            cells += sum(x[..., 0].size * prod(own) ** 2 for x, own in paths)
         else:
             chosen = _cheapest(pairs, counts, waiting, ties)
             variables, scopes = np.flatnonzero(chosen), _scopes(pairs, counts, chosen)
