@@ -9,9 +9,12 @@ _LIBRARY = os.path.dirname(__file__) + os.sep
 _GO_BETWEENS = ("numpy", "scipy", "pandas", "contextlib", "functools")
 
 
-def user_line() -> str | None:
-    """'file:line' of the innermost running frame that belongs to the user."""
-    frame: FrameType | None = sys._getframe(1)
+def user_line(skipped: int = 0) -> str | None:
+    """'file:line' of the innermost running frame that belongs to the user.
+
+    Looking at a frame is slow, so a caller may say how many are surely the library's.
+    """
+    frame: FrameType | None = sys._getframe(1 + skipped)
     while frame is not None:
         if not (file := frame.f_code.co_filename).startswith(_LIBRARY):
             package = frame.f_globals.get("__name__", "").partition(".")[0]

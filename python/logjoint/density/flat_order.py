@@ -26,11 +26,9 @@ def unit_shape(site: SiteGraph) -> Shape:
 
 def _first_cell(site: SiteGraph) -> tuple[int, ...]:
     index = site.address.index
-    return (
-        index
-        if not site.shape
-        else tuple(int(grid.flat[0]) if grid.size else 0 for grid in indices.mesh(index))
-    )
+    if indices.is_single(index):
+        return index
+    return tuple(int(grid.flat[0]) if grid.size else 0 for grid in indices.mesh(index))
 
 
 class FlatOrder(Mapping[Any, slice]):

@@ -4,6 +4,7 @@ import pickle
 import sys
 from collections.abc import Collection, Sequence
 from importlib import import_module
+from math import isnan
 from types import FunctionType
 from typing import TYPE_CHECKING, Any
 
@@ -21,6 +22,8 @@ from logjoint.values.varname import PYTHON, suggestion
 
 if TYPE_CHECKING:
     from logjoint.modeling.models import Model
+
+_SHORT = 32  # Up to this size, a list is quicker than NumPy's reductions.
 
 
 def check_graph(model: "Model", sites: Sequence[SiteGraph], dynamic: bool) -> None:
@@ -71,9 +74,9 @@ def check_coords(labelled: Collection[str], used: Collection[str]) -> None:
 
 def _reached_by_nan(order: Sequence[Node]) -> set[Node]:
     """Constants that hold NaN, and what is computed from them. A `where` may be a guard."""
-    tainted = {node for node in order if node.op == "constant" and _holds_nan(node)}
-    if tainted:
-        for node in order:
+    tainted = {node for node in order if node.is_constant and _holds_nan(node)}
+    for node in order if tainted else ():
+        if not tainted.isdisjoint(node.args):
             guards = node.op in ("where", "optimistic")
             if any(arg in tainted and not (guards and not arg.shape) for arg in node.args):
                 tainted.add(node)
@@ -82,8 +85,9 @@ def _reached_by_nan(order: Sequence[Node]) -> set[Node]:
 
 def _holds_nan(node: Node) -> bool:
     array = node.attr
-    least = array.min(initial=0) if node.shape else array.item()
-    return bool(least != least)
+    if node.size > _SHORT:
+        return isnan(array.min())
+    return any(map(isnan, array.ravel().tolist())) if node.shape else isnan(array)
 
 
 def _is_finite_somewhere(terms: Node) -> bool:

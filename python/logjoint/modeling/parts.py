@@ -41,14 +41,15 @@ def cells_by_role(site: Site, given: Given) -> list[Part]:
     A mask spans the batch axes, or all axes if some vector or matrix is itself only partly given.
     """
     batch_ndim = len(site.shape) - len(site.distribution.event_shape)
-    by_event = given.roles.reshape(*site.shape[:batch_ndim], -1)
-    roles = by_event[..., 0] if (by_event == by_event[..., :1]).all() else given.roles
-    found = []
+    roles = given.roles
+    if site.distribution.event_shape:
+        by_event = roles.reshape(*site.shape[:batch_ndim], -1)
+        roles = by_event[..., 0] if (by_event == by_event[..., :1]).all() else roles
+    found, spanned = [], indices.spanning(site.address.index, roles.shape)
     for code in (FIXED, OBSERVED, LATENT):
-        if (mask := roles == code).any():
-            spanned = indices.spanning(site.address.index, mask.shape)
+        if count := int(np.count_nonzero(mask := roles == code)):
             address = site.address.with_index(indices.restricted(spanned, mask))
-            shape = (int(mask.sum()), *site.shape[mask.ndim :])
+            shape = (count, *site.shape[mask.ndim :])
             value = None if code == LATENT else given.values[mask]
             found.append(
                 Part(Site(address, ROLES[code], None, shape, value, None, site.line), mask)
@@ -89,7 +90,11 @@ def _select(value: Any, mask: NDArray[np.bool_], event_ndim: int) -> Any:
     shape: Shape = getattr(value, "shape", ())
     if len(shape) <= event_ndim:
         return value
-    return np.broadcast_to(value, mask.shape + shape[len(shape) - event_ndim :])[mask]
+    event = shape[len(shape) - event_ndim :]
+    if type(value) is not Traced:
+        return np.broadcast_to(value, mask.shape + event)[mask]
+    rows = g.reshape(g.broadcast_to(value.node, mask.shape + event), (mask.size, *event))
+    return Traced(g.gather(rows, mask.ravel().nonzero()[0]), value.dtype)
 
 
 def complete(parts: list[Part], shape: Shape, is_discrete: bool) -> Any:
@@ -104,8 +109,8 @@ def complete(parts: list[Part], shape: Shape, is_discrete: bool) -> Any:
             known[mask] = site.value
     if not traced:
         return known
-    node = g.constant(known.astype(float))
+    node = g.constant(known.astype(float, copy=False))
     for value, mask in traced:
-        rows = g.scatter(as_node(value), np.flatnonzero(mask), mask.size)
+        rows = g.scatter(as_node(value), mask.ravel().nonzero()[0], mask.size)
         node = node + g.reshape(rows, shape)
     return symbol(node, dtype)

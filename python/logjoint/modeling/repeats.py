@@ -22,7 +22,7 @@ from logjoint.modeling.site_graph import SiteGraph
 from logjoint.modeling.stacking import aligned, as_value
 
 _SETTINGS = frozenset((str, int, bool))
-_SHAPE_AND_TYPE = attrgetter("shape", "dtype.kind")
+_SHAPE_AND_TYPE, _IS_CONSTANT = attrgetter("shape", "dtype.kind"), attrgetter("is_constant")
 
 
 class _Density:
@@ -57,13 +57,14 @@ class Repeats:
 
     def score(self, site: Site, record: SiteGraph) -> bool:
         """Give the record its log density, unless deferring that could gain nothing."""
-        is_own = type(site.distribution).__module__.startswith("logjoint.")
-        if not is_own or isinstance(site.distribution, Family) or record.value.size > LARGEST_ROW:
+        if isinstance(site.distribution, Family) or record.value.size > LARGEST_ROW:
+            return False
+        if not type(site.distribution).__module__.startswith("logjoint."):
             return False
         arguments = [site.value]
         form = (_form(site.distribution, arguments), *map(_SHAPE_AND_TYPE, arguments))
-        args = tuple([argument.node for argument in arguments])
-        if {arg.op for arg in args} == {"constant"}:
+        args = tuple(map(as_node, arguments))
+        if all(map(_IS_CONSTANT, args)):
             return False
         if density := self._many.get(form):
             record.log_density = Node("deferred", args, density.shape, density)
@@ -100,7 +101,9 @@ def _form(distribution: Distribution, arguments: list[Traced]) -> Hashable:
     form += [value for value in vars(distribution).values() if type(value) in _SETTINGS]
     for name, value in distribution.parameters.items():
         form.append(name)
-        if isinstance(value, Distribution):
+        if type(value) is Traced:
+            arguments.append(value)
+        elif isinstance(value, Distribution):
             form.append(_form(value, arguments))
         else:
             arguments.append(as_traced(value))

@@ -192,7 +192,7 @@ class Run:
         else:
             values, missing = self.unmasked(obs)
             roles = np.where(missing, np.int8(parts.LATENT), np.int8(parts.OBSERVED))
-            given = Given(values, np.broadcast_to(roles, shape))
+            given = Given(values, roles if roles.shape == shape else np.broadcast_to(roles, shape))
         for conditioning in speaking:
             given = conditioning.apply(site.address, given)
         return given
@@ -206,7 +206,7 @@ class Run:
     def visit_given(self, site: Site, given: Given) -> Any:
         """Visit a site as its cells' roles say, in parts if they differ, and return its value."""
         code = int(given.roles.flat[0]) if given.roles.size else parts.OBSERVED
-        if given.roles.size < 2 or (given.roles == code).all():
+        if given.roles.size < 2 or not np.count_nonzero(given.roles != code):
             site.role, site.is_prior = parts.ROLES[code], code == parts.LATENT
             if code != parts.LATENT:
                 site.value = as_operand(given.values)

@@ -112,8 +112,8 @@ def selection_shape(index: Index) -> Shape:
             shape.append(len(entry))
         elif type(entry) is Cells and not paired:
             paired = True
-            arrays = (other.positions.shape for other in index if type(other) is Cells)
-            shape.extend(np.broadcast_shapes(*arrays))
+            arrays = {other.positions.shape for other in index if type(other) is Cells}
+            shape.extend(np.broadcast_shapes(*arrays) if len(arrays) > 1 else entry.positions.shape)
     return tuple(shape)
 
 
@@ -170,7 +170,8 @@ def mesh(index: Index) -> list[NDArray[np.intp]]:
             grid, end = entry.positions, paired_end
         else:
             grid, end = np.array(entry), axis
-        grids.append(np.broadcast_to(grid.reshape(grid.shape + (1,) * (len(shape) - end)), shape))
+        grid = grid.reshape(grid.shape + (1,) * (len(shape) - end))
+        grids.append(grid if grid.shape == shape else np.broadcast_to(grid, shape))
     return grids
 
 
@@ -210,8 +211,8 @@ def restricted(index: Index, mask: NDArray[np.bool_]) -> Index:
     while len(selection_shape(index[:count])) > mask.ndim:
         count -= 1
     head = index[:count]
-    chosen = zip(head, mesh(head), strict=True)
-    return (*(e if type(e) is int else Cells(grid[mask]) for e, grid in chosen), *index[count:])
+    grids = iter(mesh(tuple([entry for entry in head if type(entry) is not int])))
+    return (*[e if type(e) is int else Cells(next(grids)[mask]) for e in head], *index[count:])
 
 
 def lies_under(index: Index, top: Index) -> NDArray[np.bool_]:

@@ -33,7 +33,11 @@ def only_numbers(items: Iterable[Any]) -> bool:
 
 def as_numbers(x: Any) -> NDArray[Any]:
     """Concrete data as an array that arithmetic can use."""
-    if type(x) is not np.ndarray and getattr(x, "_mask", None) is not None and np.any(x._mask):
+    if (
+        type(x) is not np.ndarray
+        and getattr(x, "_mask", None) is not None
+        and np.count_nonzero(x._mask)
+    ):
         raise ModelError(
             "masked data can be used only as obs=. To model the missing values, observe the array "
             "at a site of its own and use what lj.sample returns; or use .filled(value)"

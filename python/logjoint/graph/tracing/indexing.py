@@ -2,6 +2,8 @@
 
 import math
 import operator
+from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -18,7 +20,7 @@ from logjoint.graph.tracing.faults import BadIndexError, TracingError, negative_
 from logjoint.graph.tracing.traced import Traced, as_traced, is_traced
 
 _ALL = slice(None)
-_ZERO = g.constant(0.0)
+_ZERO, _NAN = g.constant(0.0), g.constant(np.nan)
 _PLAIN_INTEGERS = (int, np.int64, Entry)
 
 
@@ -120,7 +122,12 @@ def _is_basic(key: tuple[Any, ...]) -> bool:
     return not any(isinstance(part, np.ndarray | Traced) for part in key)
 
 
-def _row_numbers(indices: list[Any], lengths: tuple[int, ...]) -> Any:
+@lru_cache(64)
+def _shared_constant(length: int) -> Node:
+    return Node("constant", (), (), np.asarray(float(length)))
+
+
+def _row_numbers(indices: Sequence[Any], lengths: tuple[int, ...]) -> Any:
     """One index into the flattened axes; NaN where a traced index is out of range."""
     flat: Any = None
     for index, length in zip(indices, lengths, strict=True):
@@ -128,11 +135,17 @@ def _row_numbers(indices: list[Any], lengths: tuple[int, ...]) -> Any:
             index = lasting(index, np.intp)
             index = index % length if index.min(initial=0) < 0 else index
         elif index.row_values is None or index.row_values.min(initial=0) < 0:
-            index = np.where(index < 0, index + length, index)
+            index, end = index.node, _shared_constant(length)
+            index = g.where(g.apply("less", index, _ZERO), index + end, index)
             if flat is not None:  # or else it would spill into the next row
-                index = np.where((index >= 0) & (index < length), index, np.nan)
-        flat = index if flat is None else flat * length + index
-    return flat.node if isinstance(flat, Traced) else flat
+                fits = g.apply("less_equal", _ZERO, index) * g.apply("less", index, end)
+                index = g.where(fits, index, _NAN)
+        else:
+            index = index.node
+        if flat is not None:
+            index = flat * (_shared_constant(length) if type(flat) is Node else length) + index
+        flat = index
+    return flat
 
 
 def _advanced(node: Node, key: tuple[Any, ...]) -> Node:
@@ -201,8 +214,8 @@ def plain_position(key: Any, shape: tuple[int, ...]) -> int | None:
     return position
 
 
-def _is_one_unknown_row(key: Any) -> bool:
-    """A discrete latent as the whole key, which loops use often enough to skip the rules too."""
+def _is_unknown_row(key: Any) -> bool:
+    """A discrete latent. Loops index with these often enough to skip the rules too."""
     is_integer = type(key) is Traced and key.dtype is INT and not key.shape
     return is_integer and key.row_values is None and not key.node.is_constant
 
@@ -220,10 +233,11 @@ def get_item(array: Traced, key: Any) -> Any:
         if position not in array.elements:
             array.elements[position] = pick(array.node, position)
         return _element(array.elements[position], array.dtype)
-    if _is_one_unknown_row(key) and array.shape:
-        index, length = key.node, float(array.shape[0])
-        wrapped = g.where(g.apply("less", index, _ZERO), index + length, index)
-        return Traced(g.gather(array.node, wrapped), array.dtype)
+    parts = key if type(key) is tuple else (key,)
+    if 0 < (count := len(parts)) <= len(array.shape) and all(map(_is_unknown_row, parts)):
+        lengths = array.shape[:count]
+        rows = g.reshape(array.node, (math.prod(lengths), *array.shape[count:]))
+        return Traced(g.gather(rows, _row_numbers(parts, lengths)), array.dtype)
     key = checked_key(key, array.ndim)
     check_bounds(key, array.shape)
     if _is_basic(key):

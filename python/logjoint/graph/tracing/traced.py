@@ -363,6 +363,8 @@ def as_traced(x: Any) -> Traced:
         return x
     if (dtype := NUMBERS.get(type(x))) is not None:
         return Traced(constant(float(x)), dtype)
+    if type(x) is np.ndarray and x.dtype is FLOAT:
+        return Traced(constant(lasting(x, FLOAT)))
     if isinstance(x, Node):
         return Traced(x)
     if hasattr(type(x), "iloc"):

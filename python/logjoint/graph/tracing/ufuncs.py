@@ -57,7 +57,7 @@ def _arithmetic(op: str, on_booleans: str | None) -> Callable[[Traced, Traced], 
 
 
 def _direct(op: str, dtype: np.dtype[Any]) -> Callable[..., Traced]:
-    return lambda *args: Traced(g.apply(op, *[arg.node for arg in args]), dtype)
+    return lambda *args: Traced(g.apply(op, *map(as_node, args)), dtype)
 
 
 @implements(np.where)
@@ -104,7 +104,7 @@ def sqrt(x: Traced) -> Traced:
 def _whole_power(x: Traced, exponent: int) -> Traced:
     if exponent == 1:
         return x
-    squared = lane_op("square", _whole_power(x, exponent // 2), dtype=x.dtype)
+    squared = Traced(g.apply("square", _whole_power(x, exponent // 2).node), x.dtype)
     return squared * x if exponent % 2 else squared
 
 
