@@ -2,68 +2,118 @@
 
 import numpy as np
 
-from logjoint.graph.node import Node, constant, make
+from logjoint.graph.node import Array, Node, constant, make
 from logjoint.graph.ops.indexing import gather
 from logjoint.graph.ops.movement import reshape
 from logjoint.graph.ops.products import design
-from logjoint.graph.passes.row_terms import partition
+from logjoint.graph.passes.rewrite import rewrite
+from logjoint.graph.passes.row_terms import Rows, Term, partition
 
-# A gather and its scatter cost as much as this many dense columns.
-COLUMNS_PER_GATHER = 12
+# A gather and its scatter cost as much as this many dense columns. They cost far less where the
+# rows can be laid out in runs that share the index.
+COLUMNS_PER_GATHER, _COLUMNS_PER_GATHER_IN_RUNS = 12, 2
+_SHORTEST_MEAN_RUN, _COLUMNS_LOST_TO_GAPS = 12, 4
+_ROWS_SAMPLED = 48
 _MOST_FUSED_COLUMNS, _LARGEST_IN_CACHE = 160, 1 << 21
 AS_ROUTINE = "as a routine"  # the attribute of a product that is not to become a design again
 
 
-def sparse_product(matrix: Node, coefficients: Node) -> Node | None:
+def with_cheapest_designs(terms: list[Term]) -> list[Term]:
+    def is_alone(matrix: Node) -> bool:
+        """Whether nothing else has a say in the order of its rows."""
+        shape = matrix.shape[:1]
+        borders = (Rows([x.node], shape).border for x in terms if x.node.shape == shape)
+        sources = [
+            {x.args[0] if x.op == "design" else x for x in border if not x.is_constant}
+            for border in borders
+        ]
+        return {len(each) for each in sources if matrix in each} == {1}
+
+    def cheapest_form(node: Node) -> Node | None:
+        if node.op != "design" or node.ndim != 1 or not _pays(1, node.args[1].size, True):
+            return None
+        matrix, coefficients = node.args
+        has_runs = is_alone(matrix)
+        return (
+            _without_repeats(matrix, coefficients, has_runs)
+            or sparse_product(matrix, coefficients, has_runs)
+            or _by_routine(matrix, coefficients)
+        )
+
+    nodes = rewrite([term.node for term in terms], cheapest_form)
+    return [term._replace(node=node) for term, node in zip(terms, nodes, strict=True)]
+
+
+def _sample(values: Array) -> Array:
+    return values[:: max(len(values) // _ROWS_SAMPLED, 1)]
+
+
+def _pays(gathers: int, columns: int, in_runs: bool) -> bool:
+    if in_runs:
+        return gathers * _COLUMNS_PER_GATHER_IN_RUNS + _COLUMNS_LOST_TO_GAPS <= columns
+    return gathers * COLUMNS_PER_GATHER * 1.5 <= columns
+
+
+def _with_dense(product: Node, values: Array, coefficients: Node, is_dense: Array) -> Node:
+    if not is_dense.any():
+        return product
+    own = gather(coefficients, np.flatnonzero(is_dense))
+    return product + design(constant(values[:, is_dense]), own)
+
+
+def sparse_product(matrix: Node, coefficients: Node, has_runs: bool = False) -> Node | None:
     """matrix @ coefficients, if that is quicker by the entries that are not zero."""
     values = matrix.attr
-    if values.ndim != 2 or min(values.shape) < 2 * COLUMNS_PER_GATHER:
+    if values.ndim != 2 or len(values) < 2 * COLUMNS_PER_GATHER:
         return None
-    sample = values[:: len(values) // 16]
-    if np.count_nonzero(sample) * 2 > sample.size:
+    sample = _sample(values)
+    if not _pays(1, values.shape[1], has_runs) or np.count_nonzero(sample) * 2 > sample.size:
         return None
     is_set = values != 0
     is_dense = is_set.sum(axis=0) * 2 > len(values)
     is_set[:, is_dense] = False
     counts = is_set.sum(axis=1)
     width = int(counts.max())
-    if not 0 < width * COLUMNS_PER_GATHER <= (~is_dense).sum() / 1.5 or width > 64:
+    most_patterns = len(values) / _SHORTEST_MEAN_RUN
+    in_runs = has_runs and bool(partition([np.packbits(is_set, 1)], len(values), most_patterns))
+    if not 0 < width <= 64 or not _pays(width, int((~is_dense).sum()), in_runs):
         return None
     row, column = np.nonzero(is_set)
     rank = np.arange(len(row)) - (np.cumsum(counts) - counts)[row]
     index, weights = np.full((width, len(values)), column[0]), np.zeros((width, len(values)))
     index[rank, row], weights[rank, row] = column, values[row, column]
-    first, *rest = (
-        gather(coefficients, i) * constant(w) for i, w in zip(index, weights, strict=True)
-    )
-    if is_dense.any():
-        rest.append(
-            design(constant(values[:, is_dense]), gather(coefficients, np.flatnonzero(is_dense)))
-        )
-    return sum(rest, first)
+    if patterns := in_runs and partition([index.T], len(values), most_patterns):
+        # By way of one grouping, which all the gathers then share.
+        picked = [gather(gather(coefficients, i[patterns.first]), patterns.group) for i in index]
+    else:
+        picked = [gather(coefficients, i) for i in index]
+    first, *rest = (x * constant(w) for x, w in zip(picked, weights, strict=True))
+    return _with_dense(sum(rest, first), values, coefficients, is_dense)
 
 
-def _without_repeats(matrix: Node, coefficients: Node) -> Node | None:
-    if matrix.ndim != 2 or matrix.shape[1] < 1.5 * COLUMNS_PER_GATHER:
+def _without_repeats(matrix: Node, coefficients: Node, has_runs: bool) -> Node | None:
+    """Columns of few values, such as indicators, are multiplied once for each combination."""
+    values, count = matrix.attr, matrix.shape[0]
+    if not _pays(1, values.shape[1], has_runs) or count < 2 * _SHORTEST_MEAN_RUN:
         return None
-    equal = partition([matrix.attr], matrix.shape[0], matrix.shape[0] / 8)
-    if equal is None:
-        return None
-    distinct = constant(matrix.attr[equal.first])
-    product = sparse_product(distinct, coefficients) or design(distinct, coefficients)
-    return gather(product, equal.group)
+    sample = np.sort(_sample(values), axis=0)
+    has_few = (sample[1:] != sample[:-1]).sum(axis=0) < len(sample) / 4
+    for repeats in [np.ones_like(has_few), has_few][: 2 - has_few.all()]:
+        if not _pays(1, int(repeats.sum()), has_runs):
+            continue
+        columns = values if repeats.all() else values[:, repeats]
+        if equal := partition([columns], count, count / _SHORTEST_MEAN_RUN):
+            distinct = constant(columns[equal.first])
+            own = gather(coefficients, np.flatnonzero(repeats))
+            product = sparse_product(distinct, own) or design(distinct, own)
+            return _with_dense(gather(product, equal.group), values, coefficients, ~repeats)
+    return None
 
 
 def _by_routine(matrix: Node, coefficients: Node) -> Node | None:
     """Code for each of so many columns pays only where it saves a second read from main memory."""
     columns = coefficients.size
-    if matrix.ndim != 2 or columns <= _MOST_FUSED_COLUMNS or matrix.size > _LARGEST_IN_CACHE:
+    if columns <= _MOST_FUSED_COLUMNS or matrix.size > _LARGEST_IN_CACHE:
         return None
     args = (matrix, reshape(coefficients, (columns, 1)))
     return reshape(make("matmul", args, (matrix.shape[0], 1), AS_ROUTINE), matrix.shape[:1])
-
-
-def cheapest_form(node: Node) -> Node | None:
-    if node.op != "design":
-        return None
-    return _without_repeats(*node.args) or sparse_product(*node.args) or _by_routine(*node.args)

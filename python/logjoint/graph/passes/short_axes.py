@@ -155,12 +155,13 @@ def _matmul(node: Node) -> Node | None:
         return None
     if node.shape[1:] == (1,) and min(a.shape) > _LONGEST_SHORT_PRODUCT:
         return reshape(reduce_sum(a * reshape(b, (inner,)), 1), node.shape)
+    # Without the axis that a vector was given, later rules see the products and not a view.
+    left = a.shape[:-1] if b.shape[-1] == 1 else (*a.shape[:-1], 1)
+    right = (*b.shape[:-2], 1) if b.shape[-1] == 1 else (*b.shape[:-2], 1, -1)
     first, *rest = (
-        reshape(_slice(a, 1, k), (*a.shape[:-1], 1))
-        * reshape(_slice(b, 2, k), (*b.shape[:-2], 1, -1))
-        for k in range(inner)
+        reshape(_slice(a, 1, k), left) * reshape(_slice(b, 2, k), right) for k in range(inner)
     )
-    return sum(rest, first)
+    return reshape(sum(rest, first), node.shape)
 
 
 def _matmul_of_adjoint(node: Node) -> Node | None:

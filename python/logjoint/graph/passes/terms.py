@@ -16,10 +16,10 @@ from logjoint.graph.ops.indexing import flat_positions, gather, has_fixed_rows
 from logjoint.graph.ops.movement import reshape
 from logjoint.graph.passes.data_choices import DataChoices
 from logjoint.graph.passes.depths import Depths
-from logjoint.graph.passes.designs import cheapest_form
+from logjoint.graph.passes.designs import with_cheapest_designs
 from logjoint.graph.passes.factors import factors_of, product_of
+from logjoint.graph.passes.moments import match_moments
 from logjoint.graph.passes.ranges import Ranges
-from logjoint.graph.passes.rewrite import rewrite
 from logjoint.graph.passes.row_terms import Term, is_guard, weights_of_operand
 from logjoint.graph.passes.rows import rearrange_rows
 from logjoint.graph.passes.squares import collapse_squares
@@ -36,10 +36,9 @@ def regroup_terms(
         terms = _Distributor(log_density, depths, ranges).leaves()
         if "squares" in passes:
             terms = [new for term in terms for new in collapse_squares(term) or [term]]
+            terms = match_moments(terms)
         if "rows" in passes:
-            nodes = rewrite([term.node for term in terms], cheapest_form)
-            terms = [term._replace(node=node) for term, node in zip(terms, nodes, strict=True)]
-            terms = rearrange_rows(terms, ranges)
+            terms = rearrange_rows(with_cheapest_designs(terms), ranges)
         return add_up_terms(terms, depths, by_products="elementary" in passes)
 
 

@@ -1,0 +1,129 @@
+"""Replaces the rows of a term that is quadratic in the data by a few of the same mean and spread.
+
+That serves many observed vectors with one covariance, whatever products and solves they pass
+through. The new rows come from a QR factor of the centred data, so nothing cancels near the mode.
+"""
+
+import numpy as np
+
+from logjoint.graph.node import Array, Node, Shape, constant, make, topological
+from logjoint.graph.passes.row_terms import Term
+from logjoint.graph.strides import Placement, compose, row_major
+
+_FEWEST_ROWS = 24
+_MOST_COLUMNS, _MOST_NODES = 256, 2000
+_SUMS = ("add", "sub", "neg", "finite", "broadcast", "view", "assemble", "sum")
+_PRODUCTS = ("mul", "square", "matmul", "design", "solve_lower", "lu_solve")
+
+
+def match_moments(terms: list[Term]) -> list[Term]:
+    made: dict[tuple[Node, ...], list[Node] | None] = {}
+    return [_with_few_rows(term, made) or term for term in terms]
+
+
+def _with_few_rows(term: Term, made: dict[tuple[Node, ...], list[Node] | None]) -> Term | None:
+    """The axis of the rows is known by its length, which no other axis on the way may have."""
+    coefficient, weights, root = term
+    count = max(root.shape, default=0)
+    if count < _FEWEST_ROWS or root.op not in ("mul", "square"):
+        return None
+    order = topological([root], lambda x: count not in x.shape or x.op not in _SUMS + _PRODUCTS)
+    order = [node for node in order if count in node.shape]
+    if len(order) > _MOST_NODES or not _is_quadratic(order, count):
+        return None
+    weights = np.broadcast_to(weights, root.shape)
+    weight = weights.take([0], root.shape.index(count))
+    data = tuple(node for node in order if node.is_constant)
+    if not data or (weights != weight).any():
+        return None
+    if data not in made:
+        made[data] = _stand_ins(data, count)
+    if not (stand_ins := made[data]):
+        return None
+    new, few = dict(zip(data, stand_ins, strict=True)), stand_ins[0].size * count // data[0].size
+    for node in order:
+        if node not in new:
+            if not (shorter := _shortened(node, [new.get(x, x) for x in node.args], count, few)):
+                return None
+            new[node] = shorter
+    share = weight * (count / few)
+    return Term(coefficient, share if share.size > 1 else share.reshape(()), new[root])
+
+
+def _is_quadratic(order: list[Node], count: int) -> bool:
+    degrees: dict[Node, int] = {}
+    for node in order:
+        given = [degrees[arg] for arg in node.args if arg in degrees]
+        if node.shape.count(count) > 1:
+            return False
+        if node.is_constant or (node.op == "broadcast" and not given):
+            degrees[node] = int(node.is_constant)
+        elif node.op in _SUMS and given:
+            degrees[node] = max(given)
+        elif node.op in ("mul", "square"):
+            degrees[node] = sum(given) * (2 if node.op == "square" else 1)
+        elif node.op in _PRODUCTS and len(given) == 1 and not _inverts(node, degrees):
+            degrees[node] = given[0]
+        else:
+            return False
+    return max(degrees.values()) <= 2
+
+
+def _inverts(node: Node, varying: dict[Node, int]) -> bool:
+    return node.op in ("solve_lower", "lu_solve") and node.args[0] in varying
+
+
+def _stand_ins(data: tuple[Node, ...], count: int) -> list[Node] | None:
+    """One row more than the data have columns, with the same means and mean products."""
+    width = sum(node.size for node in data) // count
+    if width > min(_MOST_COLUMNS, count // 3):
+        return None
+    by_row = [np.moveaxis(node.value, node.shape.index(count), 0) for node in data]
+    columns = np.hstack([array.reshape(count, -1) for array in by_row])
+    mean = columns.mean(axis=0)
+    if not np.isfinite(mean).all():
+        return None
+    spread = np.linalg.qr(columns - mean, mode="r")
+    rows = mean + np.sqrt((width + 1) / count) * _contrasts(width) @ spread
+    ends = np.cumsum([array[0].size for array in by_row])
+    return [
+        constant(np.moveaxis(part.reshape(-1, *array.shape[1:]), 0, node.shape.index(count)).copy())
+        for node, array, part in zip(data, by_row, np.split(rows, ends, axis=1), strict=False)
+    ]
+
+
+def _contrasts(count: int) -> Array:
+    """Orthonormal columns that each add up to zero."""
+    return np.linalg.qr(np.ones((count + 1, 1)), mode="complete")[0][:, 1:]
+
+
+def _shortened(node: Node, args: list[Node], count: int, few: int) -> Node | None:
+    def shorter(shape: Shape) -> Shape:
+        return tuple(few if length == count else length for length in shape)
+
+    def moved(where: Placement, part: Shape, whole: Shape) -> Placement | None:
+        """The same placement, if the part's rows are the whole's, in their order."""
+        rows = compose(_row_numbers(whole, count), whole, where, part)
+        if count not in part or rows != _row_numbers(part, count):
+            return None
+        axis, stride = part.index(count), row_major(whole).strides[whole.index(count)]
+
+        def closed_up(distance: int) -> int:
+            blocks = int(distance / (stride * count))
+            return distance - blocks * stride * (count - few)
+
+        if where.strides[axis] != stride:
+            return None
+        return Placement(closed_up(where.offset), tuple(map(closed_up, where.strides)))
+
+    attr = node.attr
+    if node.op == "view":
+        attr = moved(attr, node.shape, node.args[0].shape)
+    elif node.op == "assemble":
+        attr = tuple(moved(at, x.shape, node.shape) for at, x in zip(attr, node.args, strict=True))
+    is_lost = (node.op == "view" and not attr) or (node.op == "assemble" and None in attr)
+    return None if is_lost else make(node.op, tuple(args), shorter(node.shape), attr)
+
+
+def _row_numbers(shape: Shape, count: int) -> Placement:
+    return Placement(0, tuple(int(length == count) for length in shape))
