@@ -180,6 +180,14 @@ struct BoundFormula {
     return steps;
   }
 
+  py::list domains() const {
+    py::list found;
+    for (const densities::Domain& each : entry->parameters) {
+      found.append(py::make_tuple(each.lower, each.upper, each.whole));
+    }
+    return found;
+  }
+
   // (flat index, what was expected) for the first value that a family's parameter may not take.
   py::object find_invalid(std::size_t position, const py::object& given) const {
     if (position >= entry->parameters.size()) throw py::index_error("no such parameter");
@@ -207,6 +215,8 @@ const Binding kFormulasBinding([](py::module_& module) {
                              "A function: whether single numbers are valid parameters.")
       .def("partials", &BoundFormula::partials, "The derivative in each argument.")
       .def("find_invalid", &BoundFormula::find_invalid)
+      .def_property_readonly("domains", &BoundFormula::domains,
+                             "(lower, upper, whether whole) for each parameter of a family.")
       .def_property_readonly("steps", &BoundFormula::steps,
                              "(op, argument steps, literal) for each step of the terms, or None.")
       .def_property_readonly("terms",

@@ -159,6 +159,19 @@ def test_invalid_parameters_give_nan_and_are_named(case):
                 ours.sample(0)
 
 
+def test_draws_in_the_graph_are_nan_where_a_parameter_is_invalid(case):
+    inputs = [g.placeholder((2,)) for _ in case.ordinary]
+    ours, stream = case.make(*map(symbol, inputs)), g.stream()
+    nodes = [ours.draw_node(stream, (2,)), ours.draw_between_node(stream, -1e9, 1e9, (2,))]
+    for position, (_, kind) in enumerate(case.parameters.values()):
+        for value in [np.nan, *(each for each in INVALID[kind] if each not in (0, np.inf))]:
+            values = np.column_stack([case.ordinary] * 2).astype(float)
+            values[position, 1] = value
+            given = dict(zip(inputs, values, strict=True))
+            for draws in evaluate(nodes[: 1 + (value == value)], given, np.random.default_rng(0)):
+                assert np.isnan(draws).tolist() == [False, True]
+
+
 def test_parameters_broadcast_and_can_be_changed(case):
     first, *rest = case.ordinary
     batch = case.make(np.full((3, 1), first), *(np.full(2, each) for each in rest))

@@ -102,3 +102,30 @@ def test_censoring_that_differs_by_row():
         (truth(0.4), (truth(0.40001) - truth(0.39999)) / 2e-5)
     )
     assert lj.log_joint(lifetimes(), {"slope": 0.4}) == pytest.approx(value)
+
+
+def _halves(share):
+    return np.stack([share, 1 - share])
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda s: lj.Uniform(0, s),
+        lambda s: lj.DiscreteUniform(0, np.floor(s)),
+        lambda s: lj.Censored(lj.Normal(0, s), upper=1),
+        lambda s: lj.Censored(lj.Normal(0, 1), 0, s),
+        lambda s: lj.Truncated(lj.Normal(0, s), lower=0),
+        lambda s: lj.Mixture(_halves(s), lj.Normal([0, 5], 1)),
+        lambda s: lj.Mixture(_halves(s), [lj.Normal(0, 1), lj.Cauchy(0, 1)]),
+        lambda s: lj.HiddenMarkov(_halves(s), np.full((2, 2), 0.5), lj.Normal([0, 5], 1)),
+    ],
+)
+def test_a_prediction_at_invalid_parameters_is_nan(make):
+    @lj.model
+    def model(sign):
+        lj.sample("y", make(sign * lj.sample("share", lj.Uniform(0, 1))), obs=np.zeros(3))
+
+    fit = lj.VNChain({"share": np.full((1, 4), 0.4)})
+    assert np.isfinite(lj.predict(model(1.0), fit, rng=1)["y"]).all()
+    assert np.isnan(lj.predict(model(-1.0), fit, rng=1)["y"]).all()

@@ -189,3 +189,32 @@ def test_an_update_or_a_new_draw_of_one_site(model, address, values):
             for each, own in ((first, before), (second, after))
         ]
         assert weight[particle] == pytest.approx(rest[1] - rest[0], abs=1e-9)
+
+
+@lj.model
+def many_sites():
+    lj.sample("grid", lj.Normal(0, 1), shape=(30, 2))
+    for k in range(30):
+        lj.sample(("unit", k, "level"), lj.Normal(0, 1))
+        lj.sample(("unit", k, "pair"), lj.Normal(0, 1), shape=2)
+
+
+@pytest.mark.parametrize("particles", [None, 3])
+def test_a_selection_of_many_cells(particles):
+    old, odd = many_sites().simulate(1, particles), [*range(3, 30, 2), 5]
+    selection = lj.select(
+        *(("grid", k) for k in odd),
+        *(("unit", k) for k in odd),
+        *(("grid", k, 1) for k in range(9)),
+    )
+    rows = np.isin(np.arange(30), odd)
+    chosen = {
+        "grid": rows[:, None] | (np.arange(30)[:, None] < [0, 9]),
+        "unit.level": rows,
+        "unit.pair": rows[:, None] | [False, False],
+    }
+    new, expected = old.regenerate(2, selection)[0], 0.0
+    for name, flags in chosen.items():
+        assert ((new[name] != old[name]) == flags).all()
+        expected += lj.Normal(0, 1).logpdf(old[name])[..., flags].sum(axis=-1)
+    assert old.project(selection) == pytest.approx(expected)

@@ -132,3 +132,14 @@ def test_random_edits_agree_with_a_dictionary_of_cells(seed):
             where = tuple(slice(e.start, e.stop) if isinstance(e, range) else e for e in name.index)
             found |= dict.fromkeys(np.ravel(grid[where]).tolist(), value)
         assert found == cells
+
+
+def test_branches_follow_deletions_and_copies():
+    tree = lj.ValueTree({"a.b.c": 1.0, "a.d[0]": 2.0, "e": 3.0})
+    other = tree.copy()
+    del tree["a.b"]
+    other["a.f"] = 4.0
+    assert "a.b" not in tree and tree.get("a.b", 5) == 5 and tree["a"] == {"d[0]": 2.0}
+    assert other["a"]["b"] == {"c": 1.0} and other.get("a") == {"b.c": 1, "d[0]": 2, "f": 4}
+    assert (tree.setdefault("a.b.c", 6.0), tree.setdefault("e", 7.0)) == (6.0, 3.0)
+    assert tree["a.b"] == {"c": 6.0}

@@ -1,7 +1,8 @@
 """The scalar families whose densities are formulas of the C++ core."""
 
 from collections.abc import Callable
-from functools import cache
+from functools import cache, reduce
+from operator import and_
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from logjoint import _core
 from logjoint.distributions.base import Distribution, as_generator, as_parameter, shape_of
 from logjoint.distributions.compiled import evaluate_formula
+from logjoint.distributions.composed import unless_invalid
 from logjoint.distributions.inversion import draw_between
 from logjoint.distributions.noise import Noise, TracedNoise
 from logjoint.distributions.supports import Bounded, Integers, Interval, Real
@@ -105,11 +107,27 @@ class Family(Distribution):
 
     def draw_node(self, stream: Node, shape: Shape) -> Node:
         with np.errstate(all="ignore"):
-            return as_node(self._draw(TracedNoise(stream, shape), *self.parameters.values()))
+            draws = self._draw(TracedNoise(stream, shape), *self.parameters.values())
+        return self._unless_invalid(draws)
 
     def draw_between_node(self, stream: Node, lower: Any, upper: Any, shape: Shape) -> Node:
         arguments = (*self._bounds(lower, upper), *self.parameters.values())
-        return as_node(TracedNoise(stream, shape).draw(_Between(self), *arguments))
+        return self._unless_invalid(TracedNoise(stream, shape).draw(_Between(self), *arguments))
+
+    def _unless_invalid(self, draws: Any) -> Node:
+        """The draws, with NaN where a parameter is outside its domain."""
+        conditions = self._conditions()
+        return as_node(unless_invalid(reduce(and_, conditions), draws) if conditions else draws)
+
+    def _conditions(self) -> list[Any]:
+        """What traced parameters must meet. A scale that has underflowed to zero still draws."""
+        conditions, domains = [], find_formula(self.formula + ".logpdf").domains
+        for value, (lower, upper, is_whole) in zip(self.parameters.values(), domains, strict=True):
+            if type(value) is Traced:
+                conditions += [value >= lower] if lower > -np.inf else []
+                conditions += [value <= upper] if upper < np.inf else []
+                conditions += [value == np.floor(value)] if is_whole else []
+        return conditions
 
     def check_parameters(self) -> None:
         is_array = self.batch_shape or self._traced
@@ -218,6 +236,9 @@ class BetweenEnds(Family):
 
     def __init__(self, low: Any, high: Any) -> None:
         super().__init__(low=low, high=high)
+
+    def _conditions(self) -> list[Any]:
+        return [*super()._conditions(), self.low <= self.high]
 
     def _check_together(self) -> None:
         if self._traced:

@@ -10,6 +10,7 @@ from logjoint.graph.tracing import is_traced
 from logjoint.modeling.parts import FIXED, LATENT, OBSERVED, Given
 from logjoint.values import ValueTree, VarName, indices
 from logjoint.values.indices import Shape
+from logjoint.values.nearby import nearby
 from logjoint.values.varname import suggestion
 
 if TYPE_CHECKING:
@@ -58,6 +59,7 @@ class Conditioning:
             (OBSERVED, "conditioned", Usage(model.conditioned)),
             (FIXED, "fixed", Usage(model.fixed)),
         )
+        self._to_release = nearby(model.released)
         self._released: set[VarName] = set()
         self._seen: dict[tuple[str, ...], VarName] = {}
 
@@ -75,8 +77,12 @@ class Conditioning:
         return (
             self.model.conditioned.has_variable(name)
             or self.model.fixed.has_variable(name)
-            or any(name.names[: len(top.names)] == top.names for top in self.model.released)
+            or bool(self._releasing(name))
         )
+
+    def _releasing(self, name: VarName) -> list[VarName]:
+        tops = self._to_release.near(name) if self.model.released else ()
+        return [top for top in tops if name.names[: len(top.names)] == top.names]
 
     def apply(self, address: VarName, given: Given) -> Given:
         """The values and roles of a site's cells after this model has had its say."""
@@ -84,12 +90,11 @@ class Conditioning:
             raise ModelError("a variable with a dynamic address cannot be conditioned or fixed")
         name, (values, roles) = self._relative(address), given
         shape = roles.shape[self._loop_ndim :]
-        for top in self.model.released:
-            if name.names[: len(top.names)] == top.names:
-                freed = indices.cells_under(name.index, shape, top.index)
-                if freed.any():
-                    self._released.add(top)
-                    roles = np.where(freed, np.int8(LATENT), roles)
+        for top in self._releasing(name):
+            freed = indices.cells_under(name.index, shape, top.index)
+            if freed.any():
+                self._released.add(top)
+                roles = np.where(freed, np.int8(LATENT), roles)
         for code, verb, usage in self._usages:
             if (found := usage.take(name, shape)) is None:
                 continue

@@ -11,6 +11,7 @@ from logjoint.errors import ModelError
 from logjoint.modeling.checks import check_parameters, check_value
 from logjoint.modeling.site import DRAWN, Site
 from logjoint.values import PartialArray, Spelling, TransformedValue, ValueTree, VarName
+from logjoint.values.nearby import Nearby, nearby
 from logjoint.values.transformed import Stateless
 from logjoint.values.varname import suggestion
 
@@ -203,9 +204,13 @@ class LinkSome:
     def __init__(self, *addresses: Any) -> None:
         single = len(addresses) == 1 and isinstance(addresses[0], list | set)
         self.addresses = tuple(addresses[0]) if single else addresses
+        self._tops: dict[Spelling, Nearby[VarName]] = {}
 
     def links(self, address: VarName) -> bool:
-        return any(VarName.of(top, address.spelling).covers(address) for top in self.addresses)
+        if (tops := self._tops.get(spelling := address.spelling)) is None:
+            tops = nearby(VarName.of(top, spelling) for top in self.addresses)
+            self._tops[spelling] = tops
+        return any(top.covers(address) for top in tops.near(address))
 
 
 class InitContext:

@@ -106,8 +106,9 @@ class _ContextRun(ConcreteRun):
         """A misspelt name must not quietly leave a site to the fallback, or unlinked."""
         init, link, spelling = self.context.init, self.context.link, self.model.spelling
         if isinstance(link, LinkSome):
+            stems = {names[:depth] for names in self.latents for depth in range(len(names) + 1)}
             for top in (VarName.of(address, spelling) for address in link.addresses):
-                if not any(names[: len(top.names)] == top.names for names in self.latents):
+                if top.names not in stems:
                     near = suggestion(top, (site.address for site in self.latents.values()))
                     raise ModelError(f"'{top}' is to be linked, but is not a latent site{near}")
         if isinstance(init, InitFromParams) and init.fallback is not None:

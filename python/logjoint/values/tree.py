@@ -39,7 +39,7 @@ class ValueTree(MutableMapping[Any, Any]):
     do not count.
     """
 
-    __slots__ = ("_labels", "_variables", "batch_shape", "spelling")
+    __slots__ = ("_labels", "_stems", "_variables", "batch_shape", "spelling")
 
     def __init__(
         self, values: Any = None, spelling: Spelling | None = None, batch_shape: Shape = ()
@@ -47,11 +47,14 @@ class ValueTree(MutableMapping[Any, Any]):
         # Batch axes are stored last, so that cells are indexed alike with and without them.
         self._variables: dict[Names, Any] = {}
         self._labels: dict[Names, VarName] = {}
+        # For each path that others go on from, all that ever did, so that a miss costs no search.
+        self._stems: dict[Names, dict[Names, None]] = {}
         self.spelling: Spelling = spelling or getattr(values, "spelling", PYTHON)
         self.batch_shape = batch_shape
         if isinstance(values, ValueTree):
             self.batch_shape = values.batch_shape
             self._labels = dict(values._labels)
+            self._stems = {stem: dict(paths) for stem, paths in values._stems.items()}
             self._variables = {
                 names: value.copy() if type(value) is PartialArray else value
                 for names, value in values._variables.items()
@@ -89,7 +92,7 @@ class ValueTree(MutableMapping[Any, Any]):
                 )
             value = _rotated(value, batch_ndim)
         if not index:
-            self._variables[names], self._labels[names] = value, name
+            self._enter(name, value)
             return
         array = stored = self._variables.get(names)
         if type(array) is not PartialArray and (array := self._open(stored)) is None:
@@ -99,8 +102,17 @@ class ValueTree(MutableMapping[Any, Any]):
         except ValueError as error:
             raise ModelError(f"cannot set '{name}': {getattr(error, 'problem', error)}") from None
         if array is not stored:
-            self._variables[names] = array
-            self._labels.setdefault(names, name)
+            self._enter(self._labels.get(names, name), array)
+
+    def _enter(self, label: VarName, stored: Any) -> None:
+        names = label.names
+        self._variables[names], self._labels[names] = stored, label
+        for depth in range(1, len(names)):
+            self._stems.setdefault(names[:depth], {})[names] = None
+
+    def _below(self, stem: Names) -> list[Names]:
+        paths = self._stems.get(stem, ()) if stem else self._variables
+        return [names for names in paths if names in self._variables]
 
     def put_cells(self, label: VarName, data: NDArray[Any], mask: NDArray[np.bool_] | None) -> None:
         """Set a variable from an array, which is taken over, with a key for each cell in `mask`.
@@ -109,8 +121,7 @@ class ValueTree(MutableMapping[Any, Any]):
         """
         batch_ndim = len(self.batch_shape)
         mask = np.ones(data.shape[batch_ndim:], dtype=bool) if mask is None else mask.copy()
-        self._variables[label.names] = PartialArray.over(_rotated(data, batch_ndim), mask)
-        self._labels[label.names] = label
+        self._enter(label, PartialArray.over(_rotated(data, batch_ndim), mask))
 
     def _open(self, whole: Any) -> PartialArray | None:
         """A copy of a whole array that can be changed cell by cell."""
@@ -147,6 +158,17 @@ class ValueTree(MutableMapping[Any, Any]):
                 return branch
             raise KeyError(f"cannot read '{name}': {error.args[0]}") from None
 
+    def get(self, address: Any, default: Any = None) -> Any:
+        name = VarName.of(address, self.spelling)
+        if name.names not in self._variables:  # An error would search for a like name.
+            return self._branch(name) or default
+        return super().get(name, default)
+
+    def setdefault(self, address: Any, default: Any = None) -> Any:
+        if address not in self:
+            self[address] = default
+        return self[address]
+
     def _read(self, names: Names, index: Index) -> Any:
         value = self._variables[names]
         found = value.read(index) if type(value) is PartialArray else select(value, index)
@@ -163,20 +185,18 @@ class ValueTree(MutableMapping[Any, Any]):
     def _branch(self, name: VarName) -> "ValueTree":
         """The variables under an address, by their names from there on."""
         branch, depth = ValueTree(None, self.spelling, self.batch_shape), len(name.names)
-        for names, label in self._labels.items():
-            if len(names) > depth and names[:depth] == name.names:
-                try:
-                    value = self._read(names, name.index) if name.index else self._variables[names]
-                except KeyError:
-                    continue
-                cuts = tuple(max(cut - len(name.index), 0) for cut in label.cuts[depth:])
-                rest = label.index[len(name.index) :]
-                branch._variables[names[depth:]] = (
-                    value.copy() if type(value) is PartialArray else value
-                )
-                branch._labels[names[depth:]] = VarName.from_fields(
-                    names[depth:], rest, cuts, self.spelling
-                )
+        for names in self._below(name.names):
+            try:
+                value = self._read(names, name.index) if name.index else self._variables[names]
+            except KeyError:
+                continue
+            label = self._labels[names]
+            cuts = tuple(max(cut - len(name.index), 0) for cut in label.cuts[depth:])
+            rest = label.index[len(name.index) :]
+            branch._enter(
+                VarName.from_fields(names[depth:], rest, cuts, self.spelling),
+                value.copy() if type(value) is PartialArray else value,
+            )
         return branch
 
     def __contains__(self, address: object) -> bool:
@@ -194,10 +214,8 @@ class ValueTree(MutableMapping[Any, Any]):
     def discard(self, address: Any, *, below: bool = True) -> bool:
         """Remove whatever lies at an address, and under it. Returns whether there was anything."""
         name, removed = VarName.of(address, self.spelling), False
-        depth = len(name.names)
-        for names in list(self._variables) if below else self._variables.keys() & {name.names}:
-            if names[:depth] != name.names:
-                continue
+        own = [name.names] if name.names in self._variables else []
+        for names in own + self._below(name.names) if below else own:
             value = self._variables[names]
             if name.index:
                 array = value if type(value) is PartialArray else self._open(value)

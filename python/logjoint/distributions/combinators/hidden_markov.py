@@ -92,16 +92,20 @@ class HiddenMarkov(Composed):
         else:
             total = g.logsumexp(initial + g.reduce_sum(emissions, 1), 0)
         total = g.reshape(total, batch)
-        rows = Simplex().contains(self.transition)
-        valid = Simplex().contains(self.initial) & rows.all((-2, -1) if self._time_varying else -1)
         traced = is_traced([logs, self.initial, moves])
-        return unless_invalid(valid, Traced(total) if traced else total.value)
+        return unless_invalid(self._is_valid(), Traced(total) if traced else total.value)
+
+    def _is_valid(self) -> Any:
+        rows = Simplex().contains(self.transition)
+        return Simplex().contains(self.initial) & rows.all((-2, -1) if self._time_varying else -1)
 
     def _draw(self, noise: Noise) -> Any:
         shape = noise.shape[: len(noise.shape) - len(self.components.event_shape)]
         given = (self.initial, self._by_step(self.transition), with_shape(noise, shape).uniform())
         states = walk(*map(as_node, given))
-        return self.components.draw(noise, states.value if states.is_constant else Traced(states))
+        labels = states.value if states.is_constant else Traced(states)
+        valid = np.expand_dims(self._is_valid(), -1)
+        return self.components.draw(noise, unless_invalid(valid, labels))
 
 
 def _log(probs: Any) -> Any:

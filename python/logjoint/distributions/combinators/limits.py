@@ -6,7 +6,13 @@ from typing import Any
 import numpy as np
 
 from logjoint.distributions.base import Distribution
-from logjoint.distributions.composed import ComposedScalar, can_be_sliced, draw_from, inside
+from logjoint.distributions.composed import (
+    ComposedScalar,
+    can_be_sliced,
+    draw_from,
+    inside,
+    unless_invalid,
+)
 from logjoint.distributions.noise import Noise, TracedNoise
 from logjoint.distributions.supports import Bounded, Support, WithAtoms, tighter
 from logjoint.errors import ModelError
@@ -167,4 +173,7 @@ class Censored(_Limited):
         return above if self.upper is None else inside(x < self.upper, above)
 
     def _draw(self, noise: Noise) -> Any:
-        return self._clipped(draw_from(noise, self.base))
+        draws = self._clipped(draw_from(noise, self.base))
+        if self.lower is None or self.upper is None:
+            return draws
+        return unless_invalid(self.lower <= self.upper, draws)

@@ -85,7 +85,8 @@ class Mixture(ComposedScalar):
 
     def _draw(self, noise: Noise) -> Any:
         batch = noise.shape[: len(noise.shape) - len(self.event_shape)]
-        return self.components.draw(noise, draw_category(with_shape(noise, batch), self.weights))
+        labels = draw_category(with_shape(noise, batch), self.weights)
+        return self.components.draw(noise, unless_invalid(Simplex().contains(self.weights), labels))
 
 
 class ZeroInflated(ComposedScalar):

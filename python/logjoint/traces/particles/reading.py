@@ -105,17 +105,24 @@ def value_at(trace: "ParticleTrace", name: VarName) -> Any:
     """What lies at or under an address."""
     if (row := _stored_step(trace, name)) is not None:
         return row
-    found = _values(trace, name.names, lambda site: is_under(site.address, name))
-    if not found:
-        near = suggestion(name, (site.address for site in trace.present.sites))
-        raise AbsentError(f"the trace has no site '{name}'{near}")
-    container = as_choice_map(trace, found)
+    found, container = trace.scattered.get(name.names) or _variables_under(trace, name)
     if isinstance(container, ValueTree) and indices.Cells in map(type, name.index):
         container = ChoiceMap(found, trace.particles, VarName(spelling=trace.model.spelling))
     try:
         return container[name]
     except KeyError as error:
         raise error if isinstance(error, AbsentError) else AbsentError(error.args[0]) from None
+
+
+def _variables_under(trace: "ParticleTrace", name: VarName) -> tuple[list[Choice], Any]:
+    found = _values(trace, name.names, lambda site: is_under(site.address, name))
+    if not found:
+        near = suggestion(name, (site.address for site in trace.present.sites))
+        raise AbsentError(f"the trace has no site '{name}'{near}")
+    container = as_choice_map(trace, found)
+    if len(trace.present.by_names.get(name.names, ())) > 1:
+        trace.scattered[name.names] = found, container
+    return found, container
 
 
 def _stored_step(trace: "ParticleTrace", name: VarName) -> Any:

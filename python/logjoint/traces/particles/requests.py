@@ -1,6 +1,6 @@
 """Constraints and selections as inputs of a graph, so that new ones compile nothing."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,6 +8,7 @@ import numpy as np
 from logjoint.errors import ModelError
 from logjoint.graph.tracing.concrete import lasting
 from logjoint.modeling.site import Role
+from logjoint.modeling.site_graph import SiteGraph
 from logjoint.traces import complaints
 from logjoint.traces.choice_maps import as_choices
 from logjoint.traces.choices import MARKER, Choice, per_particle_address
@@ -20,9 +21,10 @@ from logjoint.traces.particles.programs import Program, Track
 from logjoint.traces.selection import nothing_selected, selected_names
 from logjoint.values import VarName, indices
 from logjoint.values.indices import RunTimeIndex
+from logjoint.values.nearby import Nearby
 from logjoint.values.varname import suggestion
 
-# More constraints than this on one variable are laid out as one array with flags.
+# More constraints or selected cells than this in one variable are laid out as one array with flags.
 _MOST_APART = 8
 
 
@@ -36,11 +38,7 @@ def constraints_for(program: Program, constraints: Any, particles: int) -> list[
             continue
         rank = len(indices.spanning(choice.address.index, _shape(choice)))
         groups.setdefault((choice.address.names, rank, bool(choice.indices)), []).append(choice)
-    merged = (
-        [_merged(group, particles)] if len(group) > _MOST_APART and not group[0].indices else group
-        for group in groups.values()
-    )
-    return [_with_index_inputs(choice) for group in merged for choice in group]
+    return _as_inputs(groups.values(), particles)
 
 
 def check_constrainable(program: Program, address: VarName) -> None:
@@ -91,7 +89,18 @@ def _settled(program: Program, choice: Choice, particles: int) -> Choice:
     return Choice(address, choice.indices, value, flag, is_batched)
 
 
-def _merged(group: Sequence[Choice], particles: int) -> Choice:
+def _as_inputs(
+    groups: Iterable[list[Choice]], particles: int, may_overlap: bool = False
+) -> list[Choice]:
+    """The choices of some variables, in few enough forms that a graph stays small."""
+    choices = []
+    for group in groups:
+        is_merged = len(group) > _MOST_APART and not group[0].indices
+        choices += [_merged(group, particles, may_overlap)] if is_merged else group
+    return list(map(_with_index_inputs, choices))
+
+
+def _merged(group: Sequence[Choice], particles: int, may_overlap: bool) -> Choice:
     """One choice over the smallest box that holds them all."""
     grids = [indices.mesh(indices.spanning(c.address.index, _shape(c))) for c in group]
     box = tuple(
@@ -106,7 +115,7 @@ def _merged(group: Sequence[Choice], particles: int) -> Choice:
             *(cells - axis.start for cells, axis in zip(grid, box, strict=True)),
         )
         own = True if choice.flag is None else along_leading(choice.flag, len(_shape(choice)) + 1)
-        if (twice := np.argwhere(flag[where] & own)).size:
+        if not may_overlap and (twice := np.argwhere(flag[where] & own)).size:
             raise in_particle(choice.address, complaints.CONSTRAINED_TWICE, twice[0, 0])
         value[where] = np.where(own, choice.value, value[where])
         flag[where] |= own
@@ -127,17 +136,25 @@ def selection_for(
     program: Program, selection: Any, particles: int, latent_only: bool
 ) -> list[Choice]:
     """A selection in the form of constraints that have no values."""
-    choices = []
-    sites = [s for s in program.sites if (s.role is Role.LATENT if latent_only else s.is_scored)]
+    sites = program.built(("selectable", latent_only), _selectable, program, latent_only)
+    groups: dict[Hashable, list[Choice]] = {}
     for top in selected_names(selection, program.model.spelling):
         address, arrays = per_particle_address(top, particles)
-        if not any(_may_lie_under(site, address) for site in sites):
+        found = next((site for site in sites.near(address) if _may_lie_under(site, address)), None)
+        if found is None:
             kind = "a latent" if latent_only else "a scored"
             raise nothing_selected(top, (site.address for site in program.sites), kind)
-        choices.append(
-            _with_index_inputs(Choice(address, arrays, np.zeros(address.shape), None, False))
-        )
-    return choices
+        # A scan's steps stay apart, so that those between them are not evaluated.
+        is_cell = found.loop is None and bool(address.index) and indices.is_single(address.index)
+        key = (address.names, len(address.index)) if is_cell else len(groups)
+        choice = Choice(address, arrays, np.zeros(address.shape), None, False)
+        groups.setdefault(key, []).append(choice)
+    return _as_inputs(groups.values(), particles, may_overlap=True)
+
+
+def _selectable(program: Program, latent_only: bool) -> Nearby[SiteGraph]:
+    sites = (s for s in program.sites if (s.role is Role.LATENT if latent_only else s.is_scored))
+    return Nearby((site.address, site) for site in sites)
 
 
 def _may_lie_under(site: Any, top: VarName) -> bool:

@@ -82,6 +82,11 @@ class ParticleTrace(Trace):
         return reading.score(self)
 
     @cached_property
+    def scattered(self) -> dict[tuple[str, ...], Any]:
+        """Variables of several sites that have been read, since a loop will read them again."""
+        return {}
+
+    @cached_property
     def retval(self) -> Any:
         return reading.retval(self)
 

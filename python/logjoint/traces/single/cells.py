@@ -3,7 +3,7 @@
 Cells are flagged by an array of the site's shape, or all alike by one NumPy bool.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from math import inf
 from typing import Any
 
@@ -27,7 +27,7 @@ def has_all(cells: Any) -> bool:
     return bool(cells.all() if type(cells) is np.ndarray else cells)
 
 
-def selected_cells(site: Site, selection: Sequence[VarName]) -> Any:
+def selected_cells(site: Site, selection: Iterable[VarName]) -> Any:
     """The cells at or under any of these addresses."""
     cells, index = NONE, site.address.index
     for top in selection:

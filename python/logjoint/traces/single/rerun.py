@@ -29,6 +29,7 @@ from logjoint.traces.single.cells import (
 from logjoint.traces.single.constraints import Constraints
 from logjoint.traces.single.records import LoopRecord, Sites, StepRecord, touched_steps, tree_of
 from logjoint.values import ValueTree, VarName, indices
+from logjoint.values.nearby import nearby
 
 _PRIOR = InitFromPrior()
 _KEPT = Origin.KEPT
@@ -57,6 +58,7 @@ class Rerun(ConcreteRun):
     ) -> None:
         super().__init__(model)
         self.rng, self.constraints, self.selection = rng, constraints, selection
+        self._near = nearby(selection).near if selection else None
         self.old_loops: Sequence[LoopRecord]
         old_model, self.old_top, self.old_loops = old or (None, {}, ())
         self.top: Sites = {}
@@ -137,7 +139,7 @@ class Rerun(ConcreteRun):
             value, known = old.value, ALL
         else:
             value, known = self._from_other_sites(site)
-        chosen = selected_cells(site, self.selection) if self.selection else NONE
+        chosen = selected_cells(site, self._near(site.address)) if self._near else NONE
         return value, known & ~chosen if has_any(chosen) else known
 
     def _from_other_sites(self, site: Site) -> tuple[Any, Any]:

@@ -28,6 +28,7 @@ from logjoint.traces.single.records import LoopRecord, Sites, touched_steps, tre
 from logjoint.traces.single.rerun import Rerun
 from logjoint.traces.trace import Trace
 from logjoint.values import ValueTree, VarName
+from logjoint.values.nearby import Nearby, nearby
 from logjoint.values.varname import suggestion
 
 
@@ -133,12 +134,14 @@ class SingleTrace(Trace):
         steps = (loop[t].sites for loop in self._loops for t in touched_steps(loop, names))
         scored = [s for sites in (self._top, *steps) for s in sites.values() if s.is_scored]
         self._refuse_empty(names, scored, "a scored")
-        return sum((terms_where(site, selected_cells(site, names)) for site in scored), 0.0)
+        near = nearby(names).near
+        return sum((terms_where(s, selected_cells(s, near(s.address))) for s in scored), 0.0)
 
     def _refuse_empty(self, names: Sequence[VarName], sites: Sequence[Site], kind: str) -> None:
         """A site that this run lacks may be selected, so long as some run of the model has it."""
+        near = Nearby((site.address, site) for site in sites).near
         for top in names:
-            is_here = any(has_any(selected_cells(site, [top])) for site in sites)
+            is_here = any(has_any(selected_cells(site, [top])) for site in near(top))
             if not is_here and not _may_have(self.model, top):
                 raise nothing_selected(top, (site.address for site in self.sites()), kind)
 
