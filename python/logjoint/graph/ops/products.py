@@ -9,6 +9,8 @@ from logjoint.graph.op import OPS, Op
 from logjoint.graph.ops.movement import broadcast_to, move_axis, reshape, zeros
 from logjoint.graph.ops.reduction import reduce_sum
 
+AS_ROUTINE = "as a routine"  # the attribute of a product that is not to become a design
+
 
 def matmul(a: Node, b: Node) -> Node:
     """a @ b, by NumPy's rules."""
@@ -35,12 +37,19 @@ def design(matrix: Node, coefficients: Node) -> Node:
     return make("design", (matrix, coefficients), matrix.shape[:-1])
 
 
+def routine_product(matrix: Node, column: Node) -> Node:
+    """A constant matrix times a column, in a call. Its adjoint reads the same copy of the matrix."""
+    return make("matmul", (matrix, column), (matrix.shape[0], 1), AS_ROUTINE)
+
+
 def swap_last(x: Node) -> Node:
     return move_axis(x, -1, -2)
 
 
 def _matmul_derivative(node: Node, adjoint: Node, position: int) -> Node:
     a, b = node.args
+    if node.attr == AS_ROUTINE:
+        return routine_product(swap_last(a), adjoint)
     return matmul(swap_last(a), adjoint) if position else matmul(adjoint, swap_last(b))
 
 

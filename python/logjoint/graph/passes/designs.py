@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from logjoint.graph.node import Array, Node, constant, make
+from logjoint.graph.node import Array, Node, constant
 from logjoint.graph.ops.indexing import gather
-from logjoint.graph.ops.movement import reshape
-from logjoint.graph.ops.products import design
+from logjoint.graph.ops.movement import concatenate, reshape, rows
+from logjoint.graph.ops.products import design, routine_product
 from logjoint.graph.passes.rewrite import rewrite
 from logjoint.graph.passes.row_terms import Rows, Term, partition
 
@@ -14,8 +14,9 @@ from logjoint.graph.passes.row_terms import Rows, Term, partition
 COLUMNS_PER_GATHER, _COLUMNS_PER_GATHER_IN_RUNS = 12, 2
 _SHORTEST_MEAN_RUN, _COLUMNS_LOST_TO_GAPS = 12, 4
 _ROWS_SAMPLED = 48
+LARGEST_COPIED_AGAIN = 1 << 14  # for its adjoint, which would fill the cache a second time
+_NARROWEST_BANDED, _MOST_BANDS = 96, 8
 _MOST_FUSED_COLUMNS, _LARGEST_IN_CACHE = 160, 1 << 21
-AS_ROUTINE = "as a routine"  # the attribute of a product that is not to become a design again
 
 
 def with_cheapest_designs(terms: list[Term]) -> list[Term]:
@@ -37,6 +38,7 @@ def with_cheapest_designs(terms: list[Term]) -> list[Term]:
         return (
             _without_repeats(matrix, coefficients, has_runs)
             or sparse_product(matrix, coefficients, has_runs)
+            or banded_product(matrix, coefficients)
             or _by_routine(matrix, coefficients)
         )
 
@@ -110,10 +112,30 @@ def _without_repeats(matrix: Node, coefficients: Node, has_runs: bool) -> Node |
     return None
 
 
+def _routine(matrix: Node, coefficients: Node) -> Node:
+    return reshape(routine_product(matrix, reshape(coefficients, (-1, 1))), matrix.shape[:1])
+
+
 def _by_routine(matrix: Node, coefficients: Node) -> Node | None:
     """Code for each of so many columns pays only where it saves a second read from main memory."""
-    columns = coefficients.size
-    if columns <= _MOST_FUSED_COLUMNS or matrix.size > _LARGEST_IN_CACHE:
+    is_wide = coefficients.size > _MOST_FUSED_COLUMNS and matrix.size <= _LARGEST_IN_CACHE
+    return _routine(matrix, coefficients) if is_wide else None
+
+
+def banded_product(matrix: Node, coefficients: Node) -> Node | None:
+    """Leaves out the zeros at either end of the rows, as of a triangular factor."""
+    values, (count, width) = matrix.attr, matrix.shape
+    if min(count, width) < _NARROWEST_BANDED or (values[0, -1] and values[-1, 0]):
         return None
-    args = (matrix, reshape(coefficients, (columns, 1)))
-    return reshape(make("matmul", args, (matrix.shape[0], 1), AS_ROUTINE), matrix.shape[:1])
+    height = 4 * -(-count // (4 * min(_MOST_BANDS, count // 16)))
+    bands = []
+    for top in range(0, count, height):
+        used = np.flatnonzero(values[top : top + height].any(axis=0))
+        start, stop = (int(used[0]) // 8 * 8, int(used[-1]) + 1) if used.size else (0, 1)
+        bands.append((values[top : top + height, start:stop], start))
+    if sum(band.size for band, _ in bands) > 0.7 * values.size:
+        return None
+    times = _routine if values.size > LARGEST_COPIED_AGAIN else design
+    return concatenate(
+        [times(constant(x.copy()), rows(coefficients, at, at + x.shape[1])) for x, at in bands]
+    )

@@ -10,9 +10,9 @@ from logjoint.graph.builder import Rule
 from logjoint.graph.node import Node, apply, is_elementwise, make, topological
 from logjoint.graph.ops.indexing import gather
 from logjoint.graph.ops.movement import broadcast_to, reshape, stack, strided, view
-from logjoint.graph.ops.products import design, swap_last
+from logjoint.graph.ops.products import AS_ROUTINE, design, swap_last
 from logjoint.graph.ops.reduction import reduce_sum
-from logjoint.graph.passes.designs import AS_ROUTINE, sparse_product
+from logjoint.graph.passes.designs import LARGEST_COPIED_AGAIN, banded_product, sparse_product
 from logjoint.graph.passes.running import nested_product
 from logjoint.graph.strides import Placement, row_major
 
@@ -20,7 +20,6 @@ _LONGEST_SHORT_AXIS = 12
 _LONGEST_STACK = 32
 _LONGEST_SHORT_PRODUCT = 4
 _MOST_DESIGN_COLUMNS = 512
-_LARGEST_COPIED_AGAIN = 1 << 14
 # Spelling out multiplies the number of nodes by the length of the axis.
 _MOST_NEW_NODES = 1500
 
@@ -126,7 +125,8 @@ def _by_design(matrix: Node, b: Node) -> Node | None:
     if count == 1 and (product := nested_product(matrix.attr, b)):
         return reshape(product, (length, 1))
     if count == 1 and inner > _MOST_DESIGN_COLUMNS:
-        product = sparse_product(matrix, reshape(b, (inner,)))
+        vector = reshape(b, (inner,))
+        product = sparse_product(matrix, vector) or banded_product(matrix, vector)
         return product and reshape(product, (length, 1))
     if (
         not 1 < inner <= _MOST_DESIGN_COLUMNS // count
@@ -166,7 +166,7 @@ def _matmul(node: Node) -> Node | None:
 
 def _matmul_of_adjoint(node: Node) -> Node | None:
     """A large matrix that a routine has read is not copied, to fill the cache a second time."""
-    is_large = any(x.is_constant and x.size > _LARGEST_COPIED_AGAIN for x in node.args)
+    is_large = any(x.is_constant and x.size > LARGEST_COPIED_AGAIN for x in node.args)
     return None if is_large and node.args[0].shape[-1] > _LONGEST_SHORT_PRODUCT else _matmul(node)
 
 
