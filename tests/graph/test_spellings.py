@@ -187,6 +187,114 @@ def filtered_weights_are_read_too(x):
     return log_sum(last + firsts[7])
 
 
+def chances(x):
+    """First weights, moves and each step's emissions for three states."""
+    moves = np.exp(x[:9]).reshape(3, 3)
+    return np.exp(x[12:15]), moves, np.exp(-((Y[0, :, None] - x[9:12]) ** 2)) / 2
+
+
+@spelling(markov=1, scan=0)
+def rescaled_forward_algorithm(x):
+    (weights, moves, fits), total = chances(x), x[20]
+    for fit in fits:
+        weights = weights * fit
+        total = total + np.log(weights.sum()) / 2
+        weights = weights / weights.sum() @ moves
+    return total
+
+
+@spelling(markov=1, scan=0)
+def rescaled_with_diagonals_and_stored_totals(x):
+    (weights, moves, fits), totals = chances(x), []
+    for fit in fits:
+        weights = np.diag(fit) @ moves @ weights
+        totals.append(weights @ np.exp(x[15:18]))
+        weights = weights / totals[-1]
+    return np.log(np.stack(totals)).sum()
+
+
+@spelling(markov=1, scan=0)
+def rescaled_on_scalars(x):
+    stay, (a, b), total = 1 / (1 + np.exp(x[:2])), (0.3, 0.7), 0.0
+    for value in Y[0]:
+        a, b = a * np.exp(value * x[2]), b * np.exp(-value * x[3])
+        scale = sum([a, b])
+        total = total + np.log(scale)
+        a, b = a / scale, b / scale
+        a, b = a * stay[0] + b * (1 - stay[1]), a * (1 - stay[0]) + b * stay[1]
+    return total
+
+
+@spelling(markov=1, scan=0)
+def rescaled_in_a_scan(x):
+    first, moves, fits = chances(x)
+
+    def step(carry, fit):
+        weights = carry[0] @ (moves * fit)
+        return (weights / weights.sum(), carry[1] + np.log(weights.sum())), None
+
+    return lj.scan(step, (first, x[20]), fits)[0][1]
+
+
+@spelling(markov=1, scan=0)
+def unscaled_in_a_scan(x):
+    first, moves, fits = chances(x)
+    last, _ = lj.scan(lambda weights, fit: (weights @ moves * fit, None), first, fits)
+    return np.log(last @ np.exp(x[15:18]))
+
+
+@spelling(markov=0)
+def rescaled_with_a_total_left_out(x):
+    (weights, moves, fits), total = chances(x), 0.0
+    for t, fit in enumerate(fits):
+        weights = weights @ moves * fit
+        total = total + (t != 20) * np.log(weights.sum())
+        weights = weights / weights.sum()
+    return total
+
+
+@spelling(markov=0)
+def rescaled_by_another_total(x):
+    first, moves, fits = chances(x)
+
+    def step(weights, fit):
+        weights = weights @ moves * fit
+        return weights / weights.sum(), np.log(weights[:2].sum())
+
+    return lj.scan(step, first, fits)[1].sum()
+
+
+@spelling(markov=0)
+def rescaled_with_moves_of_either_sign(x):
+    (weights, _, fits), total = chances(x), 0.0
+    for fit in fits:
+        weights = weights @ (0.5 + x[:9].reshape(3, 3)) * fit
+        total = total + np.log(weights.sum())
+        weights = weights / weights.sum()
+    return total
+
+
+@spelling(recurrence=1, scan=0)
+def data_pick_the_value_to_update(x):
+    total = 0.0
+    for j in range(12):
+        values = [x[12 + j], 0.5]
+        for value in Y[j]:
+            total = total + np.tanh(values[1] - values[0]) * value
+            values[int(value > 0)] += x[j] * (value * x[12 + j] - values[int(value > 0)])
+    return total
+
+
+@spelling(scan=1)
+def seasons_in_a_list(x):
+    level, seasons, total = 0.0, list(x[:12]), 0.0
+    for t, value in enumerate(Y.ravel()[:150]):
+        error = value - level - seasons[t % 12]
+        level, total = level + x[12] * error / 4, total - error**2
+        seasons[t % 12] += x[13] * error
+    return total
+
+
 def chosen(probs):
     return lj.Categorical(probs=probs).logpdf(LABELS).sum()
 

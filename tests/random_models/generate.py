@@ -339,6 +339,28 @@ class Writer:
             f"        lj.sample(('$', j, t), lj.Normal(h, 2), obs=$_x[t, j])"
         )
 
+    def forward(self) -> None:
+        """A forward algorithm on probabilities, in a loop or a scan, or nearly one."""
+        moves, fits = self.array(("K", "K")), self.array(("T", "K"))
+        moved = self.pick(["h @ $_A * e", "h @ ($_A * e)", "np.diag(e) @ $_A @ h", "(h * e) @ $_A"])
+        moved = self.pick(["{0}"] * 6 + ["{0} + 0.1", "({0}) / h.sum()"]).format(moved)
+        scale = self.pick(["h.sum()"] * 3 + ["(h @ $_A[0])", "h[0]", "1"])
+        term = self.pick([f"np.log({scale})"] * 4 + ["np.log(h.sum())", "np.log(h[0] + 1)"])
+        end = self.pick(["total"] * 3 + ["total + np.log(h.sum())", "total + h[0]"])
+        loop = self.pick(
+            [
+                "for e in $_E:\n    (h, total), _ = $_step((h, total), e)",
+                "(h, total), _ = lj.scan($_step, (h, total), $_E)",
+            ]
+        )
+        self.act(
+            f"$_A, $_E = np.exp(np.tanh({moves})) / K, np.exp(np.tanh({fits}))\n"
+            f"def $_step(carry, e):\n    h, total = carry\n    h = {moved}\n"
+            f"    return (h / {scale}, total + {term}), None\n"
+            f"h, total = np.exp(np.tanh({self.array(('K',))})), 0.0\n{loop}\n"
+            f"lj.factor('$', {'np.log(h.sum())' if scale == '1' else end})"
+        )
+
     def summed_out(self) -> None:
         """Finite latents: one shared by all rows, one a row, one a group, or a Markov chain."""
         if self.discrete:
@@ -388,6 +410,7 @@ FEATURES = {
     "coupled_scan": 1,
     "loop": 3,
     "panel": 1,
+    "forward": 1,
     "summed_out": 1,
 }
 

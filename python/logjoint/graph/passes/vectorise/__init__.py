@@ -18,13 +18,14 @@ from contextlib import suppress
 from logjoint.graph.collector import collector_paused
 from logjoint.graph.node import Node, topological
 from logjoint.graph.ops.deferred import spelt_out
-from logjoint.graph.passes.vectorise.chains import find_chains
+from logjoint.graph.passes.vectorise.chains import Chain, find_chains
 from logjoint.graph.passes.vectorise.emit import emit
 from logjoint.graph.passes.vectorise.masks import join_masked
 from logjoint.graph.passes.vectorise.plan import plan
 from logjoint.graph.passes.vectorise.ragged import join_groups
 from logjoint.graph.passes.vectorise.reroll import reroll
 from logjoint.graph.passes.vectorise.scans import (
+    loops_as_markov_chains,
     side_by_side,
     with_steps_packed,
     with_tiny_steps_recast,
@@ -46,7 +47,11 @@ def vectorise(roots: Sequence[Node]) -> list[Node]:
 
 
 def _packed(roots: Sequence[Node]) -> list[Node]:
-    table, replacements = _rerolled(roots, Table(roots, {}))
+    table = Table(roots, {})
+    chains = find_chains(table)
+    if forward := loops_as_markov_chains(roots, table, chains, vectorise):
+        return forward
+    table, replacements = _rerolled(roots, table, chains)
     if joined := join_groups(table) | join_masked(table):
         table = Table(roots, replacements | joined)
     packs = plan(table)
@@ -55,9 +60,10 @@ def _packed(roots: Sequence[Node]) -> list[Node]:
     return list(roots)
 
 
-def _rerolled(roots: Sequence[Node], table: Table) -> tuple[Table, dict[Node, Node]]:
+def _rerolled(
+    roots: Sequence[Node], table: Table, chains: list[Chain]
+) -> tuple[Table, dict[Node, Node]]:
     """Chains that feed each other cannot share a scan, and may not run as wholes at all."""
-    chains = find_chains(table)
     for together in (True, False):
         replacements = reroll(table, chains, together)
         if not replacements:

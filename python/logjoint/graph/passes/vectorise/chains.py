@@ -198,6 +198,7 @@ def _step_ends(table: Table, path: list[int], live: list[int], roles: list[Array
         # Where the steps' results are what the rest of the model reads, nothing is computed twice.
         carried, read = carries[places].mean(), is_read[places].mean()
         work = code * (len(places) + _COMPILING_IN_STEPS) * max(1.0, carried) * (1.2 - 0.2 * read)
+        work *= table.nodes[path[places[-1]]].size ** 0.1  # Of like cuts, the narrowest.
         return work + alone * _COMPILING_IN_STEPS / 8, places[0]
 
     return [path[place] for place in min(candidates, key=cost, default=[])]

@@ -55,8 +55,10 @@ def _read(source: Node, strides: Sequence[int], offsets: Array, shape: tuple[int
         )
     index = positions(Placement(0, tuple(strides)), shape)[..., None] + offsets
     # Only the stretch that is read, so that the gather's transpose is as short as it can be.
-    low, flat = int(index.min()), g.reshape(source, (source.size,))
-    return Column(g.gather(g.rows(flat, low, int(index.max()) + 1), index - low), True)
+    low, high, flat = int(index.min()), int(index.max()) + 1, g.reshape(source, (source.size,))
+    if source.op == "recurrence" or (source.args and 2 * (high - low) > source.size):
+        low, high = 0, source.size  # The transposes of several then add to one array.
+    return Column(g.gather(g.rows(flat, low, high), index - low), True)
 
 
 class _Emitter:

@@ -12,10 +12,12 @@ import numpy as np
 
 from logjoint.graph import build as g
 from logjoint.graph.batching import batch
-from logjoint.graph.node import Array, Node, Shape, is_elementwise
+from logjoint.graph.node import Array, Node, Shape, is_elementwise, topological
+from logjoint.graph.ops.recurrence import Course
+from logjoint.graph.ops.scan import scan_states
 from logjoint.graph.passes.vectorise.chains import FEWEST_STEPS, Chain
-from logjoint.graph.passes.vectorise.scans import FEWEST_SIDE_BY_SIDE
-from logjoint.graph.passes.vectorise.steps import Code, Step, describe
+from logjoint.graph.passes.vectorise.scans import FEWEST_SIDE_BY_SIDE, must_stop, of_like_length
+from logjoint.graph.passes.vectorise.steps import Code, Step, describe, with_head
 from logjoint.graph.passes.vectorise.table import (
     FEWEST_ROWS,
     Table,
@@ -43,16 +45,20 @@ def reroll(table: Table, chains: Sequence[Chain], side_by_side: bool) -> dict[No
     for steps in described:
         for ordinal, run in enumerate(_runs(steps, codes, counts)):
             usual = max({step.code for step in run}, key=lambda code: (counts[code], code))
-            alike[usual, ordinal, len(run).bit_length() // 2].append(run)
+            alike[usual, ordinal].append(run)
     if _pack_step_by_step(table, [run for runs in alike.values() for run in runs]):
         return {}
     scans = []
-    for runs in alike.values():
+    for runs in (part for each in alike.values() for part in of_like_length(each, len)):
         variants = {step.code for run in runs for step in run}
         joined = (
             side_by_side and len(runs) >= FEWEST_SIDE_BY_SIDE and len(variants) <= _MOST_VARIANTS
         )
-        scans += [runs] if joined else [[run] for run in runs]
+        if joined:
+            # A few steps left out of each run would split all that reads them into small packs.
+            scans.append([with_head(table, run, codes[run[0].code]) for run in runs])
+        else:
+            scans += [[run] for run in runs]
     if len(scans) > max([FEWEST_ROWS, *(len(runs[0]) // 2 for runs in scans)]):
         return {}  # Many short chains of different kinds: packing across them gives less code.
     replacements: dict[Node, Node] = {}
@@ -130,6 +136,8 @@ class _Scan:
             self.kinds[: len(run), row] = [step.code for step in run]
         self.carries: dict[Slot, Node] = {}
         self.xs: dict[Node, Node] = {}  # placeholders for a step's inputs, and all steps' values
+        # Copies of first states that no input needs, so that the rest read those from the scan too.
+        self.starts: dict[Node, Node] = {}
         self.by_run: dict[Node, Node] = {}  # placeholders, and what has a row for each run
 
     def replace(self, replacements: dict[Node, Node]) -> None:
@@ -140,16 +148,20 @@ class _Scan:
             values = self.body(kind)
             slots_after[kind] = _slots([value.shape for value in values])
             chosen = self.by_step(g.constant((self.kinds == kind).reshape(-1, *self.lead)))
+            is_held = _ENDED in kinds and (
+                len(kinds) > 2 or must_stop(values, self.carries.values())
+            )
             for slot, value in zip(slots_after[kind], values, strict=True):
                 carry = self.carry(slot)
-                otherwise = results.get(slot, carry if _ENDED in kinds else None)
+                otherwise = results.get(slot, carry if is_held else None)
                 results[slot] = _either(chosen, value, otherwise) if otherwise else value
         states = self.states([results.get(slot, carry) for slot, carry in self.carries.items()])
         strides = {slot: row_major(slot[0]).strides for slot in states}
         for row, run in enumerate(self.runs):
-            known = set(run[0].before)
-            for t, step in enumerate(run):
-                for number, slot in zip(step.after, slots_after[step.code], strict=True):
+            known = {x for x in run[0].before if self.nodes[x] not in self.starts}
+            slots = [_slots(self.codes[run[0].code].carried), *(slots_after[x.code] for x in run)]
+            for t, numbers in enumerate([run[0].before, *(step.after for step in run)]):
+                for number, slot in zip(numbers, slots[t], strict=True):
                     if number not in known:
                         known.add(number)
                         node = self.nodes[number]
@@ -157,20 +169,27 @@ class _Scan:
                         replacements[node] = Node("view", (states[slot],), node.shape, where)
 
     def states(self, results: list[Node]) -> dict[Slot, Node]:
-        """What each step carries out. A slot that a run does not start with holds ones."""
+        """All the states of each slot. One that a run does not start with holds ones."""
         firsts = [
             dict(zip(_slots(self.codes[run[0].code].carried), run[0].before, strict=True))
             for run in self.runs
         ]
         inits = []
+        if self.lead:
+            starts = [self.nodes[x] for first in firsts for x in first.values()]
+            given = [*results, *self.xs.values(), *self.by_run.values()]
+            needed = set(topological([*given, *(arg for x in starts for arg in x.args)]))
+            self.starts = {
+                x: Node(x.op, x.args, x.shape, x.attr) for x in starts if x.args and x not in needed
+            }
         for slot in self.carries:
             ones = g.constant(np.ones(slot[0]))
             starts = [self.nodes[first[slot]] if slot in first else ones for first in firsts]
+            starts = [self.starts.get(x, x) for x in starts]
             inits.append(g.stack(starts) if self.lead else starts[0])
         carries = [self.by_run.get(carry, carry) for carry in self.carries.values()]
         results = batch(results, self.by_run) if self.lead else results
-        xs_in, xs = list(self.xs), list(self.xs.values())
-        _, stacked = g.scan(carries, results, inits, xs_in, xs, results, len(self.kinds))
+        stacked = scan_states(carries, results, inits, self.xs, Course(len(self.kinds)))
         return dict(zip(self.carries, stacked, strict=True))
 
     def carry(self, slot: Slot) -> Node:

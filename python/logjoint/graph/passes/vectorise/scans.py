@@ -1,27 +1,31 @@
 """Gives scans the form that suits their width: lanes across like ones, registers for tiny ones."""
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from logjoint import _core
 from logjoint.graph import build as g
 from logjoint.graph.batching import batch
+from logjoint.graph.linearity import affine_parts
 from logjoint.graph.node import Array, Node, remake, topological
 from logjoint.graph.ops.recurrence import Course
 from logjoint.graph.ops.scan import Body, rebuild, scan_states
+from logjoint.graph.passes.vectorise.chains import Chain
 from logjoint.graph.passes.vectorise.forward import as_markov_chains
+from logjoint.graph.passes.vectorise.probabilities import loop_on_logarithms, scan_on_logarithms
 from logjoint.graph.passes.vectorise.scalars import elements, gains_from_scalars, spell_out
-from logjoint.graph.passes.vectorise.table import all_equal, has_repeats
+from logjoint.graph.passes.vectorise.table import Table, all_equal, has_repeats
 from logjoint.graph.strides import positions
 
 FEWEST_SIDE_BY_SIDE = 4
 _MOST_PADDING = 4
 
 Vectorise = Callable[[Sequence[Node]], list[Node]]
+_Item = TypeVar("_Item")
 
 
 class _Moved(NamedTuple):
@@ -56,22 +60,63 @@ def side_by_side(roots: Sequence[Node]) -> list[Node]:
     moved: dict[Node, _Moved] = {}
     for scans in alike.values():
         fewest = max(FEWEST_SIDE_BY_SIDE, *(x.size for x in scans[0].attr.carries))
-        while scans:
-            shortest = max(x.attr.course.length for x in scans) / _MOST_PADDING
-            if len(long := [x for x in scans if x.attr.course.length >= shortest]) >= fewest:
-                moved |= _joined(long)
-            scans = [x for x in scans if x.attr.course.length < shortest]
+        for part in of_like_length(scans, lambda x: x.attr.course.length):
+            if len(part) >= fewest:
+                moved |= _joined(part)
     return _redirected(roots, order, moved)
+
+
+def of_like_length(items: list[_Item], length: Callable[[_Item], int]) -> Iterator[list[_Item]]:
+    """Parts in which the shortest is worth padding to the longest."""
+    while items:
+        shortest = max(map(length, items)) / _MOST_PADDING
+        yield [x for x in items if length(x) >= shortest]
+        items = [x for x in items if length(x) < shortest]
+
+
+def must_stop(results: Sequence[Node], carries: Iterable[Node]) -> bool:
+    """Whether a series that has ended must keep its carries. Affine steps cannot make them NaN."""
+    states = list(carries)
+    return any(affine_parts(y, states) is None for y in results)
+
+
+def loops_as_markov_chains(
+    roots: Sequence[Node], table: Table, chains: Sequence[Chain], vectorise: Vectorise
+) -> list[Node] | None:
+    """The roots vectorised, if all that recurs in them is forward algorithms on probabilities."""
+    if len(roots) > 1 or not 0 < len(chains) < FEWEST_SIDE_BY_SIDE:
+        return None
+    (root,), nodes = roots, table.nodes
+    for chain in chains:
+        restated = loop_on_logarithms(
+            root, map(nodes.__getitem__, chain.nodes), nodes[chain.ends[1]]
+        )
+        if restated is None:
+            return None
+        root = restated
+    result = vectorise([root])
+    ops = {node.op for node in topological(result)}
+    return result if "markov" in ops and "scan" not in ops else None
 
 
 def with_tiny_steps_recast(roots: Sequence[Node]) -> list[Node]:
     """Steps that mix the elements of tiny arrays become Markov chains, or else scalar code."""
     order = topological(roots)
-    if chains := as_markov_chains(order):
-        roots = _resolved(roots, chains)
-        order = topological(roots)
+    scans = [node for node in order if node.op == "scan"]
+    if not scans:
+        return list(roots)
+    roots = _resolved(roots, as_markov_chains(order))
+    for scan in scans if len(roots) == 1 else ():
+        if restated := scan_on_logarithms(roots[0], scan):
+            summed = _resolved([restated], as_markov_chains(topological([restated])))
+            roots = summed if _count_scans(summed) < _count_scans(roots) else roots
+    order = topological(roots)
     moved = {x: found for x in order if x.op == "scan" and (found := _on_scalars(x))}
     return _redirected(roots, order, moved)
+
+
+def _count_scans(roots: Sequence[Node]) -> int:
+    return sum(node.op == "scan" for node in topological(roots))
 
 
 def _form(body: Body) -> Hashable:
@@ -104,7 +149,7 @@ def _joined(scans: list[Node]) -> dict[Node, _Moved]:
             same[x] = each[0]
         else:
             wide[x] = g.stack(each)
-    # A scan that has ended sees its last row again, and keeps its carries.
+    # A scan that has ended sees its last row again, and may keep its carries.
     times = np.arange(longest)[:, None]
     rows = np.cumsum(lengths) - lengths + np.minimum(times, lengths - 1)
     xs = {
@@ -112,7 +157,7 @@ def _joined(scans: list[Node]) -> dict[Node, _Moved]:
         for x, each in zip(body.steps, steps, strict=True)
     }
     results = list(body.results)
-    if lengths.min() < longest:
+    if lengths.min() < longest and must_stop(results, body.carries):
         is_running = g.placeholder(())
         wide[is_running] = g.placeholder((count,))
         xs[wide[is_running]] = g.constant(times < lengths)

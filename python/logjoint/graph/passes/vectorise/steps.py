@@ -1,5 +1,6 @@
 """Describes each step of a chain with no reference to its place in the chain."""
 
+from bisect import bisect_left
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -8,6 +9,7 @@ from logjoint.graph.passes.vectorise.chains import Chain
 from logjoint.graph.passes.vectorise.table import LARGEST_ROW, Table
 
 _MOST_CARRIED = 64
+_LONGEST_HEAD = 4
 
 
 class Code(NamedTuple):
@@ -80,10 +82,10 @@ def _bodies(table: Table, chain: Chain) -> tuple[list[list[int]], dict[int, int]
     if carried <= len(bodies):
         return bodies, last_use
     # Values that advance together carry less if each joins the step that ends at its depth.
-    level = [list(body) for body in bodies]
-    for t, end in enumerate(chain.ends[:-1]):
-        level[t] += [x for x in level[t + 1] if depth[x] <= depth[end]]
-        level[t + 1] = [x for x in level[t + 1] if depth[x] > depth[end]]
+    level, reached = [list[int]() for _ in bodies], [depth[end] for end in chain.ends]
+    for t, body in enumerate(bodies):
+        for x in body:
+            level[bisect_left(reached, depth[x], hi=t)].append(x)
     uses = {arg: t for t, body in enumerate(level) for x in body for arg in args[x]}
     uses[chain.ends[-1]] = len(level)
     is_less = _carried(table, level, uses) < carried - len(bodies) // 2
@@ -94,3 +96,37 @@ def _carried(table: Table, bodies: list[list[int]], last_use: dict[int, int]) ->
     """How many elements pass from one step to the next, over all the steps."""
     nodes = table.nodes
     return sum((last_use[x] - t) * nodes[x].size for t, body in enumerate(bodies) for x in body)
+
+
+def with_head(table: Table, run: list[Step], code: Code) -> list[Step]:
+    """The run with the like steps before it, whose roles differ as they are near the start."""
+    for _ in range(_LONGEST_HEAD):
+        if not (step := _step_before(table, run[0], code)):
+            break
+        run = [step, *run]
+    return run
+
+
+def _step_before(table: Table, step: Step, code: Code) -> Step | None:
+    """Matches the code, from its results back, against the nodes that a step is given."""
+    count, values = len(code.carried), dict(zip(code.results, step.before, strict=False))
+    if len(code.results) != count:
+        return None
+    inputs = []
+    for place, line in reversed(list(enumerate(code.lines, count))):
+        if place not in values:
+            return None
+        node = table.nodes[values[place]]
+        if len(line) == 2:
+            inputs.append(values[place])
+            is_match = line == (node.shape, False)
+        else:
+            operands = zip(line[3], table.args[values[place]], strict=True)
+            is_match = line[:3] == (node.op, node.attr, node.shape) and all(
+                values.setdefault(k, arg) == arg for k, arg in operands
+            )
+        if not is_match:
+            return None
+    before = [values[k] for k in range(count) if k in values]
+    is_whole = tuple(table.nodes[x].shape for x in before) == code.carried
+    return Step(step.code, before, inputs[::-1], step.before) if is_whole else None
