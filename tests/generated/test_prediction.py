@@ -204,3 +204,30 @@ def test_a_wholly_missing_vector_beside_a_partly_missing_one_has_no_likelihood()
     terms = lj.pointwise_log_likelihood(vectors(np.ma.masked_invalid(y)), fit)["y"][0, 0]
     expected = np.array([-2.5, np.nan, -0.125]) - np.log(2 * np.pi)
     assert np.ma.filled(terms, np.nan) == pytest.approx(expected, nan_ok=True)
+
+
+@pytest.mark.filterwarnings("ignore::logjoint.SamplingWarning")
+def test_a_deterministic_of_generated_quantities_follows_the_new_data():
+    @lj.model
+    def forecast(ahead, y):
+        slope = lj.sample("slope", lj.Normal(0, 1))
+        sign = lj.sample("sign", lj.Bernoulli(probs=0.5))
+        lj.sample("y", lj.Normal(slope + 20 * sign, 0.1), obs=y)
+        level = lj.sample("level", lj.Normal(slope * ahead, 0.1))
+        lj.deterministic("double", 2 * lj.sample("count", lj.Poisson(rate=np.abs(level))) * sign)
+
+    fitted = lj.mcmc(forecast(1, 21.0), draws=500, warmup=200, chains=1, rng=1)
+    for model, new in ((forecast(100, 21.0), []), (forecast(100, None), ["y"])):
+        predicted = lj.predict(model, fitted, new=new, rng=1)
+        assert predicted["double"].mean() == pytest.approx(200 * fitted["slope"].mean(), rel=0.02)
+        assert np.array_equal(predicted["double"], 2 * predicted["count"])
+
+
+def test_truth_values_stay_truth_values_when_they_are_redrawn():
+    @lj.model
+    def coins(heads):
+        heads = lj.sample("heads", lj.Bernoulli(probs=0.5), obs=heads)
+        lj.deterministic("tails", (~heads).sum())
+
+    drawn = lj.prior_predictive(coins([True, False, False]), 20, rng=1)
+    assert np.array_equal(drawn["tails"], 3 - drawn["heads"].sum(axis=-1))

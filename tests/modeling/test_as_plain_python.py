@@ -311,3 +311,30 @@ def test_counting_from_the_end_on_purpose_is_no_error(spelling, expected):
     model = lj.model(lambda g: lj.factor("f", spelling(lj.sample("u", lj.Flat(), shape=3), g)))
     assert lj.LogDensityFunction(model([1, -1]))(POINT) == pytest.approx(expected)
     assert lj.log_joint(model([1, -1]), {"u": POINT}) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("how", ["condition", "fix"])
+@pytest.mark.parametrize("dtype", [bool, np.uint8, float])
+def test_a_given_value_has_the_type_of_the_latent_that_it_replaces(how, dtype):
+    @lj.model
+    def model():
+        k, x = lj.sample("k", lj.Poisson(rate=1), shape=2), lj.sample("x", lj.Flat(), shape=2)
+        return (np.array([1, 10])[k] + (k + k - 3) + (x + x) ** -1).tolist()
+
+    ones = np.ones(2, dtype)
+    assert lj.evaluate(getattr(model(), how)(k=ones, x=ones))[0] == [9.5, 9.5]
+
+
+def test_a_frame_in_another_order_than_the_labels_is_refused():
+    @lj.model
+    def model(y):
+        lj.sample("y", lj.Normal(np.eye(2), 1), obs=y, dims=("row", "column"))
+
+    frame = pd.DataFrame(np.eye(2), index=["a", "b"], columns=["u", "v"])
+    labels = {"row": dict.fromkeys("ab").keys(), "column": ["u", "v"]}
+    expected = 4 * stats.norm.logpdf(0)
+    assert lj.log_joint(model(frame).with_coords(labels), {}) == pytest.approx(expected)
+    with pytest.raises(lj.ModelError, match="'column' in another order"):
+        lj.log_joint(model(frame[["v", "u"]]).with_coords(labels), {})
+    with pytest.raises(lj.ModelError, match="'row' in another order"):
+        model(None).with_coords(labels).condition(y=frame[::-1])

@@ -125,3 +125,71 @@ def test_objects_and_functions_keep_their_identity(which):
     names, links = {first: 0, second: 1}, (scaled, assert_scale)
     model = lj.model(lambda mode, link: (mode is second, names[mode], link is assert_scale))
     assert lj.evaluate(model(modes[which], links[which]))[0] == (which,) * 3
+
+
+SETTINGS = """
+import logjoint as lj
+
+SCALE, TABLE, LOG, RUNS = 2.0, {"scale": 2.0}, [], 0
+
+class Prior:
+    scale, made = 2.0, 0
+
+    def __init__(self):
+        Prior.made += 1
+        self.calls, self.own = 0, 2.0
+
+    def read(self):
+        LOG.append(self.scale)
+        return SCALE
+
+    def count(self):
+        self.calls += 1
+        return self.own
+
+class Tilted(lj.Distribution):
+    def logpdf(self, x):
+        return TABLE["scale"] * x
+
+def counted():
+    global RUNS
+    RUNS += 1
+    return SCALE
+
+prior = Prior()
+"""
+
+
+@pytest.mark.parametrize(
+    ("read", "change", "name"),
+    [
+        ("prior.read()", "SCALE = 3.0", "SCALE"),
+        ("Prior().scale", "Prior.scale = 3.0", "Prior.scale"),
+        ("prior.count()", "prior.own = 3.0", "Prior.own"),
+        ("Tilted().logpdf(1.0)", "TABLE['scale'] = 3.0", "TABLE"),
+        ("counted()", "SCALE = 3.0", "SCALE"),
+    ],
+)
+def test_a_change_to_what_cannot_be_copied_is_refused(read, change, name):
+    namespace = {"__name__": "__main__"}
+    exec(f"{SETTINGS}\nmodel = lj.model(lambda: {read})", namespace)
+    old, other = namespace["model"](), namespace["model"]()
+    assert [lj.evaluate(model)[0] for model in (old, other, old)] == [2, 2, 2]
+    exec(change, namespace)
+    for use in (lj.evaluate, lj.LogDensityFunction, pickle.dumps):
+        with pytest.raises(lj.ModelError, match=f"'{name}' has changed"):
+            use(old)
+    assert lj.evaluate(namespace["model"]())[0] == 3
+
+
+def test_an_empty_container_is_copied_unless_some_code_may_fill_it():
+    overrides, log = {}, []
+    model = scaled(lambda: overrides.get("scale", 2.0))
+    overrides["scale"] = 3.0
+    assert_scale(model, 2)
+
+    def note(where):
+        where.append(1)
+
+    lj.evaluate(lj.model(lambda: note(log))())
+    assert log == [1]

@@ -11,19 +11,19 @@ import functools
 import os
 import sys
 from types import CellType, FunctionType, MethodType, ModuleType, SimpleNamespace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from logjoint.graph.tracing import Array, bind_data
 from logjoint.graph.tracing.concrete import is_frozen, only_numbers
 from logjoint.graph.tracing.faults import LIBRARIES
-from logjoint.modeling.code_facts import facts_of, read_cells
+from logjoint.modeling.code_facts import CONSTRUCTORS, facts_of, read_cells
 from logjoint.modeling.stand_ins import in_model, stand_in
+from logjoint.modeling.watched import Watch, Watcher, undecorated
 
 _SCALARS = frozenset([int, float, bool, str, type(None), np.float64, np.int64])
 _STANDARD_LIBRARY = os.path.dirname(os.__file__) + os.sep
-_CONSTRUCTORS = ("__init__", "__post_init__", "__setstate__")
 _DEEPEST = 40
 
 
@@ -43,7 +43,14 @@ class _ModuleCopy:
         return getattr(object.__getattribute__(self, "_module"), name)
 
 
-def captured(function: Any, arguments: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+class Shared(NamedTuple):
+    """What a model reads, and has no copy of."""
+
+    watches: tuple[Watch, ...] = ()
+    generators: tuple[Any, ...] = ()  # of random numbers
+
+
+def captured(function: Any, arguments: dict[str, Any]) -> tuple[Any, dict[str, Any], Shared]:
     """The function, with the user's helpers that it calls, and its arguments, on copied data."""
     shared: set[int] = set()
     if type(function) is FunctionType:
@@ -53,8 +60,17 @@ def captured(function: Any, arguments: dict[str, Any]) -> tuple[Any, dict[str, A
         capture = _Capture(getattr(function, "__globals__", {}), shared)
         result = capture.take(function), {key: capture.take(x) for key, x in arguments.items()}
         capture.fill_modules()
+        if capture.changes_an_argument:  # An empty container may be there for that code to fill.
+            shared.update(capture.empty)
         if shared.isdisjoint(capture.data):
-            return result
+            return *result, capture.left_shared()
+
+
+def _is_generator(value: Any) -> bool:
+    """Whether a value is a source of random numbers, NumPy's or Python's."""
+    kind = type(value)
+    is_named = kind.__name__ in ("Generator", "RandomState", "Random")
+    return is_named and kind.__module__.startswith(("numpy.random", "random"))
 
 
 def _is_token(value: Any) -> bool:
@@ -74,6 +90,9 @@ class _Capture:
         self.namespaces: dict[int, tuple[dict[str, Any], set[str]]] = {}
         self.modules: list[tuple[ModuleType, _ModuleCopy]] = []
         self.attributes: set[str] = set()
+        self.empty: list[int] = []
+        self.changes_an_argument = False
+        self.uncopied: list[Any] = []
 
     def is_users(self, namespace: dict[str, Any]) -> bool:
         """Whether a module is the user's own, and not an installed library."""
@@ -87,6 +106,21 @@ class _Capture:
         path = str(namespace.get("__file__"))
         is_installed = path.startswith(_STANDARD_LIBRARY) or f"-packages{os.sep}" in path
         return path.endswith(".py") and not is_installed
+
+    def is_users_value(self, value: Any) -> bool:
+        """Whether a function, module, class or object is of the user's own making."""
+        if isinstance(value, FunctionType | ModuleType):
+            return self.is_users(getattr(value, "__globals__", vars(value)))
+        return self.is_users_class(value if isinstance(value, type) else type(value))
+
+    def left_shared(self) -> Shared:
+        if not self.copies_data or not self.uncopied:
+            return Shared()
+        generators = [x for x in self.uncopied if _is_generator(x)]
+        own = list(filter(self.is_users_value, map(undecorated, self.uncopied)))
+        functions = [x for x, _ in self.code.values() if type(x) is FunctionType]
+        watches = Watcher(self.is_users_value).watches(own, functions) if own else ()
+        return Shared(tuple(watches), tuple(generators))
 
     def take(self, value: Any, depth: int = 0) -> Any:
         kind = type(value)
@@ -110,6 +144,8 @@ class _Capture:
             return kind(self.take(value.func), *self.take(value.args), **self.take(value.keywords))
         is_shared = not self.copies_data or id(value) in self.shared
         if is_shared or (own := self.copy_of(value, depth + 1)) is value:
+            if kind is not ModuleType:
+                self.uncopied.append(value)
             return stand_in(value)
         self.data[id(value)] = (value, own)
         return own
@@ -131,7 +167,7 @@ class _Capture:
             own: Any = copy.copy(value)
             return own.view(Array) if kind is np.ndarray and own.dtype.kind in "fiub" else own
         if kind in (list, dict, set) and not value:
-            return value  # It is there to be filled, perhaps by a helper that is handed it.
+            self.empty.append(id(value))
         if kind is list or (isinstance(value, tuple) and (kind is tuple or hasattr(kind, "_make"))):
             items = value if only_numbers(value) else [self.take(x, depth) for x in value]
             return getattr(kind, "_make", kind)(items)
@@ -176,7 +212,7 @@ class _Capture:
             method.__code__
             for base in bases
             for name, method in vars(base).items()
-            if type(method) is FunctionType and name not in _CONSTRUCTORS
+            if type(method) is FunctionType and name not in CONSTRUCTORS
         ]
         return not hasattr(kind, "__del__") and not any(
             code.co_argcount and code.co_varnames[0] in facts_of(code).changed for code in codes
@@ -193,6 +229,7 @@ class _Capture:
             return value
         own = copy.copy(value)
         self.data[id(value)] = (value, own)
+        self.uncopied.append(type(value))
         for name in names if own is not value else ():
             object.__setattr__(own, name, self.take(getattr(value, name), depth))
         return own
@@ -213,6 +250,9 @@ class _Capture:
         own.__qualname__, own.__dict__ = function.__qualname__, function.__dict__
         self.code[id(function)] = (function, own)
         self.attributes |= facts.attributes
+        self.changes_an_argument |= bool(facts.changed_arguments)
+        if facts.assigned_globals:
+            self.uncopied.append(function)
         read = {name: namespace[name] for name in sorted(facts.globals) if name in namespace}
         for name, value in (read | {k: cell.cell_contents for k, cell in cells.items()}).items():
             if name in facts.changed or (name in facts.compared and _is_token(value)):

@@ -6,6 +6,7 @@ from functools import lru_cache, partial
 from types import CellType, CodeType, FrameType, FunctionType
 from typing import Any, NamedTuple
 
+CONSTRUCTORS = ("__init__", "__post_init__", "__setstate__")
 _ATTRIBUTE_READS = ("LOAD_ATTR", "LOAD_METHOD")
 _STORES = ("STORE_SUBSCR", "STORE_SLICE", "STORE_ATTR", "DELETE_SUBSCR", "DELETE_ATTR")
 _MUTATORS = ("append", "extend", "insert", "pop", "clear", "add", "update", "setdefault")
@@ -20,21 +21,23 @@ class Facts(NamedTuple):
     assigned_cells: set[str]
     assigned_globals: set[str]
     changed: set[str]  # as in `name[i] = x`, `name.count += 1` or `name.append(x)`
+    changed_arguments: set[str]
+    changed_attributes: set[str]  # as in `x.name = y` or `x.name.append(y)`
     compared: set[str]  # as in `x is name` or `x in (name, other)`
 
 
 @lru_cache(maxsize=1024)
 def facts_of(code: CodeType) -> Facts:
-    facts = Facts(set(), set(), set(), set(), set(), set())
+    facts = Facts(*(set() for _ in Facts._fields))
     # An expression starts where the name that it is built on does.
     loads: dict[Any, str] = {}
-    owners = set()
+    owners: dict[Any, set[str]] = {}  # with the attributes read there
     second = ""  # Of two locals that one instruction loads, only the first has a place.
     for step in dis.get_instructions(code):
         op, name, (line, last_line, column, last_column) = step.opname, step.argval, _span(step)
         if op in _ATTRIBUTE_READS:
             facts.attributes.add(name)
-            owners.add((line, column))
+            owners.setdefault((line, column), set()).add(name)
         elif words := _loaded(step):
             loads[line, column] = words[0]
             second = words[1] if len(words) > 1 else second
@@ -46,9 +49,14 @@ def facts_of(code: CodeType) -> Facts:
             facts.assigned_globals.add(name)
         elif op in _STORES or (op in _ATTRIBUTE_READS and name in _MUTATORS):
             facts.changed.add(loads.get((line, column), second))
+            facts.changed_attributes.update(
+                [name] if op.endswith("ATTR") and op in _STORES else owners.get((line, column), ())
+            )
         elif op in _COMPARISONS:
             inside = (at for at in loads if (line, column) <= at < (last_line, last_column))
             facts.compared.update(loads[at] for at in inside if at not in owners)
+    arguments = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
+    facts.changed_arguments.update(facts.changed.intersection(arguments))
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
             for mine, inner in zip(facts, facts_of(constant), strict=True):
@@ -73,21 +81,16 @@ def is_result_dropped(caller: FrameType) -> bool:
     return next((dis.opname[op] for op in after if dis.opname[op] != "CACHE"), "") == "POP_TOP"
 
 
-def changed_locals(function: Any, maker: CodeType) -> dict[str, Any]:
-    """The variables of the code that made a closure which the closure assigns or changes."""
-    if type(function) is not FunctionType:
-        return {}
-    facts, cells = facts_of(function.__code__), read_cells(function)
-    shared = set(function.__code__.co_freevars).intersection(maker.co_cellvars)
-    changed = {name: cells[name].cell_contents for name in shared & facts.changed & cells.keys()}
-    return changed | dict.fromkeys(shared & facts.assigned_cells)
+def set_cells(function: FunctionType) -> dict[str, CellType]:
+    """The cells of a closure that have a value."""
+    cells = zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
+    return {name: cell for name, cell in cells if _is_set(cell)}
 
 
 def read_cells(function: FunctionType) -> dict[str, CellType]:
-    """The cells of a closure that have a value, and that the function leaves alone."""
+    """Those that the function leaves alone."""
     assigned = facts_of(function.__code__).assigned_cells
-    cells = zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
-    return {name: cell for name, cell in cells if name not in assigned and _is_set(cell)}
+    return {name: cell for name, cell in set_cells(function).items() if name not in assigned}
 
 
 def _is_set(cell: CellType) -> bool:

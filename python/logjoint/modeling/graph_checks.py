@@ -1,19 +1,14 @@
 """Faults that show only in a model's whole graph."""
 
-import pickle
-import sys
 from collections.abc import Collection, Sequence
-from importlib import import_module
 from math import isnan
-from types import FunctionType
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from logjoint.errors import ModelError
 from logjoint.graph.evaluate import evaluate
 from logjoint.graph.node import Node, topological
-from logjoint.modeling.code_facts import outside_values
 from logjoint.modeling.site import DataError, Role
 from logjoint.modeling.site_graph import SiteGraph
 from logjoint.modeling.slips import named_data, warn_of_slips
@@ -46,20 +41,6 @@ def check_graph(model: "Model", sites: Sequence[SiteGraph], dynamic: bool) -> No
                     "its address depends on a sampled value, which only traces allow. Sample an "
                     "array at a fixed address and index that"
                 )
-
-
-def random_states(model: "Model") -> list[Any]:
-    """The states of the global generators, and of those that the model's function can see."""
-    # Importing waits for a module that another thread has only begun to import.
-    states: list[Any] = [import_module("random").getstate()] if "random" in sys.modules else []
-    if "numpy.random" in sys.modules:
-        function = model.function
-        seen = [*model.args, *model.kwargs.values()]
-        seen += outside_values(function) if type(function) is FunctionType else []
-        found = [each.bit_generator.state for each in seen if isinstance(each, np.random.Generator)]
-        found.append(np.random.get_state(legacy=False))  # noqa: NPY002
-        states.append(pickle.dumps(found))
-    return states
 
 
 def check_coords(labelled: Collection[str], used: Collection[str]) -> None:

@@ -1,6 +1,5 @@
 """The functions that a model's code calls."""
 
-import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -9,15 +8,15 @@ import numpy as np
 from logjoint.errors import ModelError
 from logjoint.graph import build as g
 from logjoint.graph.plain import is_masked_array
-from logjoint.graph.tracing import Array, Data, Traced, TracingError, is_traced, is_tracing, symbol
+from logjoint.graph.tracing import Array, Data, Traced, is_traced, symbol
 from logjoint.graph.tracing.concrete import lasting
 from logjoint.graph.tracing.traced import as_traced
 from logjoint.modeling import nests, parts
-from logjoint.modeling.code_facts import changed_locals
 from logjoint.modeling.models import Model, as_model
 from logjoint.modeling.operands import MaskedRow, as_operand
 from logjoint.modeling.run import Run, Step, checked_step, current_run, stack_steps
 from logjoint.modeling.shapes import as_shape
+from logjoint.modeling.side_effects import refusing_side_effects
 from logjoint.modeling.site import Role
 from logjoint.values import VarName
 from logjoint.values.partial_array import check_size
@@ -94,7 +93,6 @@ def scan(step: Step, init: Any, xs: Any = None, *, length: Any = None, name: Any
     The carry, `xs` and `y` may be tuples or dicts of arrays. A site "h" in the step has the address
     `(name, t, "h")`, or `("h", t)` if the loop has no name. To compile it, the step is run once.
     """
-    _refuse_side_effects(step)
     xs = _columns(xs)
     lengths = {len(column) for column in nests.leaves(xs)}
     if length is not None:
@@ -105,9 +103,9 @@ def scan(step: Step, init: Any, xs: Any = None, *, length: Any = None, name: Any
     init, count, run = nests.map_leaves(as_operand, init), lengths.pop(), current_run.get()
     if run is not None:
         check_size((*run.scope.loop_shape, count))
-        return run.scan(
-            step, init, xs, count, run.scope.prefix if name is None else _prefix(run, name)
-        )
+        prefix = run.scope.prefix if name is None else _prefix(run, name)
+        with refusing_side_effects(step, run):
+            return run.scan(step, init, xs, count, prefix)
     ys = []
     for t in range(count):
         init, y = checked_step(step, init, nests.refill(xs, [x[t] for x in nests.leaves(xs)]))
@@ -117,20 +115,7 @@ def scan(step: Step, init: Any, xs: Any = None, *, length: Any = None, name: Any
 
 def vmap(fn: Callable[..., Any], *xs: Any, name: Any = None) -> Any:
     """`fn` on the rows of `xs`, stacked: a `scan` with no carry."""
-    _refuse_side_effects(fn)
     return scan(lambda _, row: (None, fn(*row)), None, xs, name=name)[1]
-
-
-def _refuse_side_effects(step: Any) -> None:
-    """A step is traced once, so what it does to the model's variables would happen only once."""
-    changed = changed_locals(step, sys._getframe(2).f_code) if is_tracing() else {}
-    for name, value in sorted(changed.items()):
-        if isinstance(value, list | dict | set | np.ndarray | Traced | None):
-            raise TracingError(
-                f"the step of this loop changes '{name}', which is outside it, but a step is "
-                "traced only once. Return the value as the carry or output of lj.scan, or write "
-                "a Python for loop"
-            )
 
 
 def _columns(xs: Any) -> Any:

@@ -4,7 +4,7 @@ import copy
 import functools
 import inspect
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, KeysView, Mapping
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, Self
 
@@ -12,8 +12,8 @@ import numpy as np
 
 from logjoint.errors import ModelError
 from logjoint.graph.tracing import bind_data
-from logjoint.graph.tracing.columns import pandas_rows
-from logjoint.modeling.captured import Wrapper, captured
+from logjoint.graph.tracing.columns import pandas_axes
+from logjoint.modeling.captured import Shared, Wrapper, captured
 from logjoint.modeling.code_facts import is_result_dropped
 from logjoint.modeling.shapes import check_order
 from logjoint.modeling.stand_ins import in_model
@@ -35,6 +35,7 @@ class Model:
     fixed: ValueTree
     released: tuple[VarName, ...]  # Addresses at which `obs=` is ignored.
     coords: Mapping[str, Any]
+    shared: Shared
     cache: dict[str, Any]  # What has been worked out about this model, by whoever needs it.
 
     def __init__(
@@ -49,10 +50,13 @@ class Model:
         vars(self).update(coords=MappingProxyType({}), cache={})
         self._keep(*captured(function, _bound(function, args, kwargs or {})), len(args))
 
-    def _keep(self, function: Any, arguments: dict[str, Any], positional: int) -> None:
+    def _keep(
+        self, function: Any, arguments: dict[str, Any], shared: Shared, positional: int
+    ) -> None:
         items = list(arguments.items())
         vars(self).update(
             function=function,
+            shared=shared,
             args=tuple(value for _, value in items[:positional]),
             kwargs=MappingProxyType(dict(items[positional:])),
         )
@@ -70,11 +74,16 @@ class Model:
 
     def call(self) -> Any:
         """Call the function on its data. Only a run does this."""
+        self._check_unchanged()
         token = in_model.set(True)
         try:
             return self.function(*self.args, **self.kwargs)
         finally:
             in_model.reset(token)
+
+    def _check_unchanged(self) -> None:
+        for watch in self.shared.watches:
+            watch.check(self.name)
 
     def take_graph(self) -> Any:
         """This model's graph, if one was made to check it and nothing has used that yet."""
@@ -89,7 +98,7 @@ class Model:
     def with_args(self, *args: Any, **kwargs: Any) -> Self:
         """The same model, conditioning and labels on other arguments."""
         changed = self.replace()
-        changed._keep(self.function, _bound(self.function, args, kwargs), len(args))
+        changed._keep(self.function, _bound(self.function, args, kwargs), self.shared, len(args))
         return changed
 
     def condition(self, values: Any = None, /, **named: Any) -> Self:
@@ -129,7 +138,7 @@ class Model:
         """Labels for dims, as in `with_coords(school=["A", "B"])`."""
         labelled = dict(self.coords)
         for dim, labels in (dict(coords or {}) | named).items():
-            array = np.array(list(labels) if isinstance(labels, range) else labels)
+            array = np.array(list(labels) if isinstance(labels, range | KeysView) else labels)
             if array.ndim != 1:
                 raise ModelError(f"expected a sequence of labels for '{dim}', got {labels!r}")
             if len(set(array.tolist())) < len(array):
@@ -144,8 +153,8 @@ class Model:
                 f"expected a dict from addresses to values, got {type(values).__name__}"
             )
         for name, value in (*(values.items() if isinstance(values, dict) else ()), *named.items()):
-            if (rows := pandas_rows(value)) is not None:
-                check_order(f"the value for '{name}'", rows, self.coords, self.coords)
+            for labels in pandas_axes(value):
+                check_order(f"the value for '{name}'", labels, self.coords, self.coords)
         tree = ValueTree(values, self.spelling)
         tree.update(named)
         return copy.deepcopy(tree)
@@ -179,10 +188,11 @@ class Model:
     def __getstate__(self) -> dict[str, Any]:
         import cloudpickle
 
+        self._check_unchanged()
         # By value, so that models defined in a notebook or inside a function travel too.
         call = cloudpickle.dumps((self.function, self.args, dict(self.kwargs)))
         state = vars(self) | {"function": call, "coords": dict(self.coords), "cache": {}}
-        return {key: state[key] for key in state.keys() - {"args", "kwargs"}}
+        return {key: state[key] for key in state.keys() - {"args", "kwargs", "shared"}}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         import pickle

@@ -35,6 +35,16 @@ class Part(NamedTuple):
     mask: NDArray[np.bool_]
 
 
+def typed(given: Given, is_discrete: bool) -> Given:
+    """Values that stand in for a latent, in the type that the model's code has for a latent."""
+    values, dtype = given.values, np.int64 if is_discrete else np.float64
+    if not isinstance(values, np.ndarray | np.generic) or values.dtype == dtype:
+        return given
+    with np.errstate(invalid="ignore"):
+        converted = values.astype(dtype)
+    return given if is_discrete and (converted != values).any() else Given(converted, given.roles)
+
+
 def cells_by_role(site: Site, given: Given) -> list[Part]:
     """The parts of a site, with their values unless they are latent, and no distributions yet.
 

@@ -14,7 +14,7 @@ from logjoint.distributions import Distribution
 from logjoint.errors import ModelError
 from logjoint.graph.plain import is_masked_array
 from logjoint.graph.tracing import Data, Traced
-from logjoint.graph.tracing.columns import pandas_rows
+from logjoint.graph.tracing.columns import pandas_axes
 from logjoint.modeling import nests, parts, shapes
 from logjoint.modeling.claims import Claims
 from logjoint.modeling.conditioning import Conditioning
@@ -51,6 +51,7 @@ class Run:
         self.scope = Scope(None, model.spelling, (), ())
         self.claims = Claims()
         self.coords: dict[str, Any] = {}
+        self.loops_made: dict[Any, int] = {}  # By their place in the code.
         self.dim_lengths: dict[str, int] = {}
         self.conditionings: dict[VarName | None, Conditioning] = {}
 
@@ -108,8 +109,8 @@ class Run:
         given, scope = None, self.scope
         try:
             if obs is not None:
-                if dims and (rows := pandas_rows(obs)) is not None:
-                    shapes.check_order("obs", rows, shapes.as_dims(dims), self.coords)
+                for labels in pandas_axes(obs) if dims else ():
+                    shapes.check_order("obs", labels, shapes.as_dims(dims), self.coords)
                 obs = as_operand(obs, True)
             is_number = shape is None and dims is None and (obs is None or type(obs) in _NUMBERS)
             is_number = is_number and not (distribution.batch_shape or distribution.event_shape)
@@ -195,7 +196,7 @@ class Run:
             given = Given(values, roles if roles.shape == shape else np.broadcast_to(roles, shape))
         for conditioning in speaking:
             given = conditioning.apply(site.address, given)
-        return given
+        return given if given.values is obs else parts.typed(given, site.distribution.is_discrete)
 
     def unmasked(self, obs: Any) -> tuple[Any, Any]:
         """An observation's values and where they are missing, in all steps of the loops around."""

@@ -101,7 +101,7 @@ def check_order(
     for dim, labels in alike.items() if given not in alike.values() else ():
         if len(given) == len(labels) and set(given) == set(labels):
             raise ModelError(
-                f"{what} is a Series with the labels of '{dim}' in another order. Use .loc[labels] "
+                f"{what} has the labels of '{dim}' in another order. Use .loc[labels] "
                 "to put it in that of with_coords, or .to_numpy() to pair them by position"
             )
 

@@ -8,10 +8,11 @@ from typing import Any
 from logjoint.errors import ModelError
 from logjoint.graph.collector import collector_paused
 from logjoint.graph.node import Node
-from logjoint.graph.tracing import explore
+from logjoint.graph.tracing import Path, explore
 from logjoint.modeling import stacking
 from logjoint.modeling.branching import merge_results, merge_sites
-from logjoint.modeling.graph_checks import check_coords, check_graph, random_states
+from logjoint.modeling.graph_checks import check_coords, check_graph
+from logjoint.modeling.randomness import without_own_draws
 from logjoint.modeling.models import Model, as_model
 from logjoint.modeling.site import Role
 from logjoint.modeling.site_graph import SiteGraph, total
@@ -65,17 +66,12 @@ def trace_model(
     is_plain = free is None and not dynamic and until is None
     if is_plain and (graph := as_model(model).take_graph()):
         return graph
-    # A change on the first run alone may be a library's import, or code that sets a seed.
-    for _ in range(2):
-        run, before = SymbolicRun(as_model(model), free, dynamic, until), random_states(model)
-        paths = explore(partial(run.recorded, run.scope, None, run.execute))
-        if random_states(model) == before:
-            break
-    else:
-        raise ModelError(
-            f"{model.name} draws random numbers of its own, which would be frozen at one value. "
-            "Use lj.sample for a random variable, or draw them outside and pass them as data"
-        )
+
+    def trace() -> tuple[SymbolicRun, list[Path]]:
+        run = SymbolicRun(model, free, dynamic, until)
+        return run, explore(partial(run.recorded, run.scope, None, run.execute))
+
+    run, paths = without_own_draws(as_model(model), trace, lambda traced: _nodes_of(traced[1]))
     check_coords(run.coords, run.dim_lengths)
     sites = merge_sites(paths, run.failure_address)
     if run.loop_count:
@@ -88,3 +84,8 @@ def trace_model(
         retval = error
     check_graph(model, sites, dynamic)
     return ModelGraph(model, sites, retval, run.coords, run.freed)
+
+
+def _nodes_of(paths: list[Path]) -> list[Node]:
+    sites = [visit.site for path in paths if path.error is None for visit in path.result[0]]
+    return [node for site in sites for node in (site.value, site.log_density)]

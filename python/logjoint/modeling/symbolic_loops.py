@@ -46,7 +46,7 @@ class SymbolicRun(SiteRecorder):
         self.loop_count = 0
 
     def execute(self) -> Any:
-        self.loop_count = 0
+        self.loop_count, self.loops_made = 0, {}
         try:
             return super().execute()
         except _Finished as finished:

@@ -8,7 +8,7 @@ from logjoint.errors import ModelError, user_line
 from logjoint.graph import build as g
 from logjoint.graph.node import Node
 from logjoint.graph.tracing import Traced, as_node, as_traced, decisions
-from logjoint.graph.tracing.concrete import FLOAT, INT
+from logjoint.graph.tracing.concrete import BOOL, FLOAT, INT
 from logjoint.modeling import parts, replicates
 from logjoint.modeling.branching import Visit
 from logjoint.modeling.checks import check_parameters, check_value
@@ -84,7 +84,9 @@ class SiteRecorder(Run):
             dtype = INT if distribution.is_discrete else FLOAT
         if given is None or (self.free and role is OBSERVED and self.free(site.address)):
             whole = self._input(site.address, self.scope.loop_shape + site.shape)
-            given = Traced(self._at_this_step(whole), dtype)
+            # The code may use redrawn data as the truth values that they were, as in `~y`.
+            are_flags = given is not None and dtype is INT and given.dtype.kind == "b"
+            given = Traced(self._at_this_step(whole), BOOL if are_flags else dtype)
         elif distribution is not None and type(given) is not Traced:
             check_value(site, given)
         # One node serves as the value and inside the density, so that data is converted once.

@@ -284,11 +284,11 @@ def column_of(values: NDArray[Any], source: Any, is_pure: bool = True) -> Column
     return column
 
 
-def pandas_rows(value: Any) -> Any:
-    """The index of a Series, bound or not; None for anything else."""
-    if isinstance(value, Column):
-        return None if value.source is None else value.rows
-    return value.index if hasattr(type(value), "iloc") and value.ndim == 1 else None
+def pandas_axes(value: Any) -> list[Any]:
+    """The index of a Series, bound or not, or both of a data frame's; none for anything else."""
+    if hasattr(type(value), "pandas_object"):
+        value = value.pandas_object
+    return value.axes if hasattr(type(value), "iloc") else []
 
 
 def _as_data(operand: Any) -> Any:

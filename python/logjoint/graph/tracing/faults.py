@@ -83,6 +83,13 @@ def caret_for_power() -> TracingError:
     )
 
 
+def own_random_numbers(name: str) -> TracingError:
+    return TracingError(
+        f"{name} draws random numbers of its own, which would be frozen at one value. "
+        "Use lj.sample for a random variable, or draw them outside and pass them as data"
+    )
+
+
 def negative_index(lowest: int) -> BadIndexError:
     return BadIndexError(
         f"an index from the data is negative ({lowest}). Indices count from 0, and pandas codes a "

@@ -7,7 +7,7 @@ import numpy as np
 
 from logjoint.graph import build as g
 from logjoint.graph.collector import collector_paused
-from logjoint.graph.node import Node
+from logjoint.graph.node import Node, topological
 from logjoint.inference.generated import assembly
 from logjoint.inference.generated.fitted import FittedLatents, like
 from logjoint.modeling.definitions import Place, check_can_draw, define_sites
@@ -31,7 +31,8 @@ def predict(model: Model, fit: Any, *, new: Iterable[Any] = (), rng: Any = None)
     """
     graph = _trace_for_drawing(model)
     fit = as_vnchain(fit)
-    fresh = assembly.choose(graph, [*each_address(new), *graph.freed, *_gaps(graph, fit)])
+    named = [*each_address(new), *graph.freed, *_gaps(graph, fit)]
+    fresh = assembly.choose(graph, [*named, *_generated(graph, fit)])
     return _simulate(graph, fit, FittedLatents(graph, fit, set(graph.latents), fresh), rng)
 
 
@@ -44,6 +45,30 @@ def _gaps(graph: ModelGraph, fit: VNChain) -> list[VarName]:
     known = {address.names for address in (*observed, *graph.freed, *fit.variables)}
     found = responses(graph.sites, [*observed, *graph.freed, *fit.observed])
     return [address for address in found if address.names in known]
+
+
+def _generated(graph: ModelGraph, fit: VNChain) -> list[VarName]:
+    """The fit's generated quantities that a deterministic reads. Their inputs may have changed."""
+    data = {address.names for address in fit.observed}
+    if not fit.sampled or not data <= {site.address.names for site in graph.sites}:
+        return []
+    drawn = {a.names: a for a, each in fit.variables.items() if each.name not in fit.sampled}
+    latents = {site.value: site for site in graph.latents}
+    names = {site.address.names for site in latents.values()} & drawn.keys() - data
+    if not names:
+        return []
+
+    def latents_behind(roots: list[Node]) -> set[tuple[str, ...]]:
+        seen: set[Node] = set()
+        while roots:
+            nodes = set(topological(roots, seen.__contains__)) - seen
+            roots = [latents[node].log_density for node in nodes & latents.keys()]
+            seen |= nodes
+        return {latents[node].address.names for node in seen & latents.keys()}
+
+    others = [s.log_density for s in graph.sites if s.is_scored and s.address.names not in names]
+    names &= latents_behind([s.value for s in graph.sites if s.role is Role.DETERMINISTIC])
+    return [drawn[own] for own in sorted(names - latents_behind(others))]
 
 
 @collector_paused()

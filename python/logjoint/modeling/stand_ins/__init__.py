@@ -14,15 +14,24 @@ from typing import Any
 import numpy as np
 
 from logjoint.graph.tracing import Array, Data, as_traced, is_traced
-from logjoint.graph.tracing.branches import origin_of
+from logjoint.graph.tracing.branches import is_tracing, origin_of
 from logjoint.graph.tracing.columns import as_pandas
 from logjoint.graph.tracing.dispatch import FUNCTIONS, translating
+from logjoint.graph.tracing.faults import own_random_numbers
 from logjoint.modeling.stand_ins.functions import TRACED
 
 # Whether a model's function is running. A black box that a sampler calls later gets plain arrays.
 in_model: ContextVar[bool] = ContextVar("logjoint_in_model", default=False)
 
-_MODULES = {*TRACED, "numpy.linalg", "scipy", "scipy.spatial", "scipy.stats", "pandas"}
+_MODULES = {
+    *TRACED,
+    "numpy.linalg",
+    "numpy.random",
+    "scipy",
+    "scipy.spatial",
+    "scipy.stats",
+    "pandas",
+}
 # These look inside a list themselves, and its items need not have one shape.
 _TAKE_SEQUENCES = {
     *(np.concatenate, np.stack, np.hstack, np.vstack, np.dstack, np.column_stack, np.block),
@@ -122,6 +131,15 @@ class _PandasFunction(_StandIn):
         return isinstance(value, self.__wrapped__)
 
 
+class _Seeded(_StandIn):
+    """A generator without a seed would give each compiled program other numbers."""
+
+    def __call__(self, seed: Any = None) -> Any:
+        if seed is None and in_model.get() and is_tracing():
+            raise own_random_numbers("the model")
+        return self.__wrapped__(seed)
+
+
 class _SciPyFamily(_StandIn):
     """A distribution of scipy.stats, whose densities take traced values."""
 
@@ -174,6 +192,8 @@ def stand_in(value: Any) -> Any:
             return _one(_Replaced, module, name)
     if (name in _PANDAS_CLASSES or type(value) is FunctionType) and _is_in("pandas", name, value):
         return _one(_PandasFunction, value)
+    if name == "default_rng" and _is_in("numpy.random", name, value):
+        return _one(_Seeded, value)
     is_numpys = _is_in("numpy", name, value) or _is_in("numpy.linalg", name, value)
     if isinstance(value, np.ufunc) or (is_numpys and not isinstance(value, type)):
         return _one(_NumPyFunction, value)
