@@ -1,4 +1,4 @@
-"""Concrete evaluation a site beside NumPyro's trace handler, value trees, and how both grow.
+"""Concrete evaluation a site beside NumPyro's trace handler, and how it grows.
 
 NumPyro is timed if it is installed, or in the Python that `--numpyro PYTHON` names.
 """
@@ -54,21 +54,6 @@ def per_site(python):
     print_table("Time a scalar site", ["run", "logjoint", "NumPyro", "NumPyro / logjoint"], rows)
 
 
-def trees():
-    cells = {f"x[{n}]": float(n) for n in range(1000)}
-    tree = lj.ValueTree(cells)
-    operations = {
-        "build from 1,000 cells": lambda: lj.ValueTree(cells),
-        "read a cell": lambda: tree["x", 500],
-        "set a cell": lambda: tree.__setitem__(("x", 500), 1.0),
-        "read the whole": lambda: tree["x"],
-        "list the keys": lambda: list(tree),
-        "merge with itself": lambda: tree | tree,
-    }
-    rows = [[name, duration(best_seconds(each, 0.05))] for name, each in operations.items()]
-    print_table("A value tree", ["operation", "time"], rows)
-
-
 def growth():
     rows = []
     for count in (10_000, 100_000):
@@ -89,6 +74,5 @@ if __name__ == "__main__":
     options = parser.parse_args()
     if options.only != "growth":
         per_site(options.numpyro)
-        trees()
     if options.only != "sites":
         growth()

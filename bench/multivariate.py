@@ -6,11 +6,12 @@ import numpy as np
 from scipy import stats
 
 import logjoint as lj
-from bench.timing import best_seconds, geometric_mean, print_table
+from bench.timing import best_seconds, duration, geometric_mean, print_table
 
 VECTOR, MATRIX = np.array([1.5, 2.0, 3.0]), np.eye(3) + 0.5
 SHARES = VECTOR / VECTOR.sum()
 MANY, FEWER = 1_000_000, 5_000
+WIDE = np.eye(200) + 0.5
 
 
 def values_last(function):
@@ -50,6 +51,9 @@ def main():
         ["Family", "Values", "ns a value", "SciPy", "Ratio", "µs for one", "SciPy", "Ratio"],
         [*rows, ["Geometric mean", None, *means]],
     )
+    wide = lj.MultivariateNormal(0, cov=WIDE), stats.multivariate_normal(cov=WIDE)
+    ours, theirs = (duration(best_seconds(partial(each.logpdf, WIDE[0]))) for each in wide)
+    print(f"\nOne value of a normal in {len(WIDE)} dimensions: {ours}, and in SciPy {theirs}")
 
 
 if __name__ == "__main__":

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from logjoint.density.flat_order import Positions, as_slice
 from logjoint.density.target import Target, has_traced_bounds, runs, shared_transform
 from logjoint.distributions.supports import Real
 from logjoint.distributions.transforms import Transform
@@ -76,12 +77,12 @@ class Converter:
         order, batch = self.target.order, tree.batch_shape
         given = {site.value: _value_of(site, tree) for site in order.sites}
         x = np.empty((*batch, order.dimension))
-        for sites, transform, positions in self._groups:
+        for sites, transform, positions, count in self._groups:
             value = given[sites[0].value]
             if len(sites) > 1:
                 value = np.moveaxis(np.array([given[site.value] for site in sites]), 0, len(batch))
             linked = _with_known_bounds(transform, given, batch, np.ndim(value)).inverse(value)
-            x[..., positions] = linked.reshape(*batch, len(positions))
+            x[..., positions] = linked.reshape(*batch, count)
         for site in self._unguarded:
             check_value(_event(site), given[site.value], ModelError)
         if not np.isfinite(x).all():
@@ -104,8 +105,11 @@ class Converter:
         ]
 
     @cached_property
-    def _groups(self) -> list[tuple[list[SiteGraph], Transform, NDArray[np.intp]]]:
-        """Sites that one call transforms, with their positions. Scalars of any names may share."""
+    def _groups(self) -> list[tuple[list[SiteGraph], Transform, Positions, int]]:
+        """Sites that one call transforms, with their positions and how many those are.
+
+        Scalars of any names may share a call.
+        """
         order = self.target.order
         groups: list[tuple[list[SiteGraph], Transform]] = []
         scalars: dict[Hashable, list[SiteGraph]] = {}
@@ -116,10 +120,11 @@ class Converter:
                 key = transform.kind, transform.lower is None, transform.upper is None
                 scalars.setdefault(key, []).extend(run)
         groups += [(sites, shared_transform(sites, order.transforms)) for sites in scalars.values()]
-        return [
-            (sites, transform, np.concatenate([order.coordinates(site) for site in sites]))
-            for sites, transform in groups
-        ]
+        placed = []
+        for sites, transform in groups:
+            positions = np.concatenate([order.coordinates(site) for site in sites])
+            placed.append((sites, transform, as_slice(positions) or positions, len(positions)))
+        return placed
 
     def _raw(self, vectors: ValueTree) -> ValueTree:
         from logjoint.modeling import InitContext, RawValueAccumulator, VarInfo

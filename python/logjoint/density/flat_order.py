@@ -80,7 +80,7 @@ class FlatOrder(Mapping[Any, slice]):
         new = old[np.argsort(np.argsort(np.repeat(ranks, np.concatenate(lengths)), kind="stable"))]
         ends = np.cumsum([each.sum() for each in lengths], dtype=int)
         for site, own in zip(group, np.split(new, ends[:-1]), strict=True):
-            self.positions[site] = _as_slice(own) or own
+            self.positions[site] = as_slice(own) or own
 
     def coordinates(self, site: SiteGraph) -> NDArray[np.intp]:
         """The positions of a site's coordinates."""
@@ -124,12 +124,12 @@ class FlatOrder(Mapping[Any, slice]):
             units = unit_shape(site)
             rows = self.coordinates(site).reshape(*units, -1 if site.value.size else 0)
             for position in np.ndindex(units):
-                found.append((site.address.at(position), _as_slice(rows[position]) or slice(0, 0)))
+                found.append((site.address.at(position), as_slice(rows[position]) or slice(0, 0)))
         return dict(sorted(found, key=lambda pair: pair[1].start))
 
     def __getitem__(self, address: Any) -> slice:
         name = VarName.of(address, self.spelling)
-        if (where := self._slices.get(name) or _as_slice(self.find(name))) is None:
+        if (where := self._slices.get(name) or as_slice(self.find(name))) is None:
             raise KeyError(f"the coordinates of '{name}' do not lie together in the flat vector")
         return where
 
@@ -143,7 +143,7 @@ class FlatOrder(Mapping[Any, slice]):
         return repr({str(name): where for name, where in self._slices.items()})
 
 
-def _as_slice(positions: NDArray[np.intp]) -> slice | None:
+def as_slice(positions: NDArray[np.intp]) -> slice | None:
     if positions.size and (np.diff(positions) == 1).all():
         return slice(int(positions[0]), int(positions[-1]) + 1)
     return None

@@ -3,8 +3,7 @@
 import operator
 from typing import Any
 
-import numpy as np
-
+from logjoint.distributions.base import as_generator
 from logjoint.modeling.models import Model, ModelFunction
 from logjoint.traces.choice_maps import particles_of
 from logjoint.traces.single import trace as single
@@ -29,7 +28,7 @@ def _implied_particles(model: Model, choices: Any) -> int | None:
 
 def importance(model: Model, rng: Any, constraints: Any, particles: Any) -> tuple[Trace, Any]:
     """See `Model.importance`."""
-    rng = np.random.default_rng(rng)
+    rng = as_generator(rng)
     count = (
         _implied_particles(model, constraints) if particles is None else particle_count(particles)
     )
@@ -69,4 +68,4 @@ def mh(rng: Any, trace: Trace, proposal: Any, *args: Any) -> tuple[Trace, Any]:
             else repr(proposal)
         )
         raise TypeError(f"expected the proposal to be a function under @lj.model, got {got}")
-    return trace.move(np.random.default_rng(rng), proposal, args)
+    return trace.move(as_generator(rng), proposal, args)

@@ -17,6 +17,7 @@ _JSON_START = re.compile(r"(?m)\A\s*[{\[]|^[ \t]*\{")
 _R_START = re.compile(
     r"""(?m)^[ \t]*(?:(?:list|structure)\s*\(|(?!sep=.\n)["'`]?[\w.]+["'`]?\s*(?:<-|=))"""
 )
+_STRAY = re.compile(r"(?m)<-|\bc\(|^[ \t]*[-+.\d][-+.\d,; \t]*$")
 _RECTANGLE_START = re.compile(r"(?m)^[ \t]*(?:[\w.]+ *\[[\d, ]*\][ \t]*)+$")
 _RECTANGLE_END = re.compile(r"(?mi)^[ \t]*END[ \t]*$|^(?=[ \t]*list\s*\()|\Z")
 
@@ -27,13 +28,13 @@ def read_files(paths: Iterable[FilePath]) -> dict[str, Datum]:
 
 def read_source(source: Source) -> list[Datum]:
     source = source.blanked(_COMMENT_LINES)
-    if start := _JSON_START.search(source.text):
+    if start := _search(_JSON_START, source.text, "{["):
         return _read_json(_without_titles(source, start.start()))
     bare = source.blanked(_COMMENTS)
     if not bare.text.strip():
         raise source.at(0).error("the file holds no data")
     data, rest = _read_rectangles(bare)
-    start = _R_START.search(rest.text)
+    start = _search(_R_START, rest.text, "(<=")
     if start is None:
         if data:
             _without_titles(rest, len(rest.text))
@@ -43,9 +44,15 @@ def read_source(source: Source) -> list[Datum]:
     return data + read_r_values(_without_titles(rest, start.start()))
 
 
+def _search(pattern: re.Pattern[str], text: str, marks: str) -> re.Match[str] | None:
+    """A match holds one of the marks, which are a hundred times quicker to look for."""
+    last = max(map(text.rfind, marks))
+    return pattern.search(text, 0, last + 3) if last >= 0 else None
+
+
 def _without_titles(source: Source, end: int) -> Source:
     """Lines outside the data are skipped as titles, unless they look like data themselves."""
-    if stray := re.search(r"(?m)<-|\bc\(|^[ \t]*[-+.\d][-+.\d,; \t]*$", source.text[:end]):
+    if stray := _STRAY.search(source.text[:end].rstrip()):
         raise source.at(stray.start()).error("these values belong to no list, name or table")
     return Source(blank(source.text[:end]) + source.text[end:], source.name)
 
@@ -53,7 +60,7 @@ def _without_titles(source: Source, end: int) -> Source:
 def _read_rectangles(source: Source) -> tuple[list[Datum], Source]:
     """The BUGS tables of a file, which may hold several beside a list, and the text around them."""
     text, data, rest, done = source.text, [], [], 0
-    while "[" in text and (start := _RECTANGLE_START.search(text, done)):
+    while text.find("[", done) >= 0 and (start := _RECTANGLE_START.search(text, done)):
         end = _RECTANGLE_END.search(text, start.end())
         assert end is not None
         table = Source(text[start.start() : end.start()].replace("\t", " "), source.name)
