@@ -14,9 +14,9 @@ namespace logjoint::x86 {
 struct Unsupported : std::exception {};
 
 enum Gpr : int { rax, rcx, rdx, rbx, rsp, rbp, rsi, rdi, r8, r9, r10, r11, r12, r13, r14, r15 };
-inline constexpr Gpr kIndex = rax, kTemporary = rdx, kWorkspace = rbx, kSlots = rbp, kTrips = r14,
+inline constexpr Gpr kIndex = rax, kTemporary = rdx, kWorkspace = rbx, kSlots = rbp, kTrips = r11,
                      kLiterals = r15;
-inline constexpr std::array kCursorRegisters{rcx, rsi, rdi, r8, r9, r10, r11, r12, r13};
+inline constexpr std::array kCursorRegisters{rcx, rsi, rdi, r8, r9, r10, r12, r13, r14};
 
 inline bool fits_32_bits(std::int64_t number) {
   return number == static_cast<std::int32_t>(number);

@@ -39,6 +39,9 @@ class Cursors {
     if (origin.slot == Origin::kInWorkspace && steps.empty() && origin.bytes < kNear) {
       return {kWorkspace, 0, origin.bytes};
     }
+    // A small offset costs no instruction of its own.
+    if (origin.slot >= 0 && origin.bytes > 0 && origin.bytes < kNear)
+      return at({origin.slot, 0}, std::move(steps)) + origin.bytes;
     for (const Cursor& cursor : cursors_) {
       const std::int64_t distance = origin.bytes - cursor.origin.bytes;
       if (cursor.origin.slot == origin.slot && cursor.steps == steps &&
@@ -51,6 +54,7 @@ class Cursors {
                                          : Pointer{-1, assembler_.take_scratch(8).displacement};
     origin.load_into(has_register ? pointer.base : kTemporary, assembler_);
     if (!has_register) assembler_.store(place_of(pointer), kTemporary);
+    if (has_register) used_ |= 1U << pointer.base;
     cursors_.push_back({origin, std::move(steps), pointer});
     return pointer;
   }
@@ -64,6 +68,7 @@ class Cursors {
     }
   }
 
+  bool has_used(Gpr reg) const { return (used_ >> reg & 1U) != 0; }
   void clear() { cursors_.clear(); }
 
  private:
@@ -81,6 +86,7 @@ class Cursors {
 
   Assembler& assembler_;
   std::vector<Cursor> cursors_;
+  unsigned used_ = 0;  // a bit for each register that has ever held one
 };
 
 }  // namespace logjoint::x86

@@ -13,7 +13,7 @@ namespace {
 
 // Panels this far ahead are fetched while the present ones are worked on.
 constexpr std::int64_t kPrefetchBytes = 4096;
-constexpr std::int64_t kLeastSizeToPrefetch = 1 << 15;
+constexpr std::int64_t kLeastSizeToPrefetch = 1 << 15, kLargestInCache = 1 << 20;
 
 Recorded record_op(LaneOp op, const Recorded& a, const Recorded& b, const Recorded& c) {
   using Function = Recorded (*)(const Recorded&, const Recorded&, const Recorded&);
@@ -231,15 +231,21 @@ class LoopWriter {
       const Value known = recall(reference, copy * lanes_, count_in(copy));
       const auto from = addresses(source, copy * lanes_, count_in(copy));
       loaded.copies.push_back(known != kNone ? known : moves_.load(from, lanes_));
-      const bool streams =
-          reference.panel != 0 && trips_ * trip_ * reference.panel >= kLeastSizeToPrefetch * kPanel;
-      if (streams && copy * lanes_ % kPanel == 0) {
+      if (is_prefetched(reference) && copy * lanes_ % kPanel == 0) {
         const std::int64_t ahead = std::max(kPrefetchBytes, 8 * lane_offset(reference, trip_));
         operations_.fresh(
             {.kind = Kind::prefetch, .lanes = 2, .address = Address{from[0].at + ahead}});
       }
     }
     return loaded;
+  }
+
+  // A wide matrix that the last cache holds would only push its present panels out of the first.
+  bool is_prefetched(const Reference& reference) const {
+    const Buffer& buffer = stretch_.program.buffers[reference.buffer];
+    const bool is_wide = 8 * lane_offset(reference, trip_) > 2 * kPrefetchBytes;
+    if (is_wide && buffer.kind == Buffer::Kind::constant && buffer.size < kLargestInCache) return false;
+    return trips_ * trip_ * reference.panel >= kLeastSizeToPrefetch * kPanel;
   }
 
   Value recall(const Reference& reference, std::int64_t first, int count) {

@@ -13,7 +13,11 @@
 namespace logjoint::x86 {
 namespace {
 
-constexpr std::array kPreserved{rbx, rbp, r12, r13, r14, r15};
+// A function that calls nothing and has few cursors starts after the pushes of the first four. The
+// frame comes first, and with it the stack is aligned for calls.
+constexpr std::array kPreserved{rdi, r12, r13, r14, rbx, rbp, r15};
+constexpr std::size_t kSeldomPreserved = 4;
+constexpr std::int64_t kFrameOnStack = 8 * (kPreserved.size() - 1);
 
 template <class Action>
 void interpret(const Action* action, Frame* frame) noexcept {
@@ -30,11 +34,8 @@ class ProgramWriter {
 
   // The program's own function comes first, then one for each body that the interpreter calls.
   void write() {
-    write_function(program_.steps, 0);
-    for (Body& body : bodies_) {
-      body.position = assembler_.position();
-      write_function(body.repeat->body, body.depth);
-    }
+    start_ = write_function(program_.steps, 0);
+    for (Body& body : bodies_) body.position = write_function(body.repeat->body, body.depth);
   }
 
   std::unique_ptr<MachineCode> install(std::string bytes) {
@@ -50,11 +51,11 @@ class ProgramWriter {
     void* pages =
         mmap(nullptr, bytes.size(), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (pages == MAP_FAILED) return nullptr;
-    auto code = std::make_unique<MachineCode>(pages, bytes.size(), std::move(literals),
+    auto code = std::make_unique<MachineCode>(pages, bytes.size(), start_, std::move(literals),
                                               assembler_.scratch_size());
     std::memcpy(pages, bytes.data(), bytes.size());
     if (mprotect(pages, bytes.size(), PROT_READ | PROT_EXEC) != 0) return nullptr;
-    for (const Body& body : bodies_) body.repeat->compiled_body = code->entry(body.position);
+    for (const Body& body : bodies_) body.repeat->compiled_body = code->entry_at(body.position);
     return code;
   }
 
@@ -65,20 +66,25 @@ class ProgramWriter {
     std::int64_t position = 0;
   };
 
-  void write_function(std::vector<Step>& steps, int depth) {
-    for (const Gpr reg : kPreserved) assembler_.emit("PUSH_R64", gpr(reg));
-    // The frame stays on top of the stack, which this also aligns for calls.
-    assembler_.emit("PUSH_R64", gpr(rdi));
+  // Gives the position at which it starts.
+  std::int64_t write_function(std::vector<Step>& steps, int depth) {
+    std::vector<std::int64_t> pushes;
+    for (const Gpr reg : kPreserved) {
+      pushes.push_back(assembler_.position());
+      assembler_.emit("PUSH_R64", gpr(reg));
+    }
     assembler_.load(kWorkspace, memory(rdi, offsetof(Frame, workspace)));
     assembler_.load(kSlots, memory(rdi, offsetof(Frame, slots)));
     assembler_.load(kLiterals, 0);
     literal_address_ends_.push_back(assembler_.position());
     write(steps, depth);
     assembler_.emit("VEX_VZEROUPPER");
-    assembler_.emit("POP_R64", gpr(rdi));
-    for (auto reg = kPreserved.rbegin(); reg != kPreserved.rend(); ++reg)
-      assembler_.emit("POP_R64", gpr(*reg));
+    const bool is_lean = !has_calls_ && !stretch_.cursors.has_used(r12);
+    const std::size_t first = is_lean ? kSeldomPreserved : 0;
+    for (std::size_t k = kPreserved.size(); k-- > first;)
+      assembler_.emit("POP_R64", gpr(kPreserved[k]));
     assembler_.emit("RETNQ");
+    return pushes[first];
   }
 
   void write(std::vector<Step>& steps, int depth) {
@@ -106,7 +112,8 @@ class ProgramWriter {
   void write_call(const Action* action) {
     assembler_.emit("VEX_VZEROUPPER");
     assembler_.load(rdi, reinterpret_cast<std::int64_t>(action));
-    assembler_.load(rsi, memory(rsp, 0));
+    assembler_.load(rsi, memory(rsp, kFrameOnStack));
+    has_calls_ = true;
     assembler_.load(rax, reinterpret_cast<std::int64_t>(&interpret<Action>));
     assembler_.emit("CALL_RM64", gpr(rax));
   }
@@ -132,6 +139,8 @@ class ProgramWriter {
   Stretch stretch_;
   std::list<Body> bodies_;  // grows while it is walked
   std::vector<std::int64_t> literal_address_ends_;
+  std::int64_t start_ = 0;
+  bool has_calls_ = false;
 };
 
 }  // namespace

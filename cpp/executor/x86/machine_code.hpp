@@ -53,13 +53,14 @@ class Encoder {
 
 class MachineCode {
  public:
-  MachineCode(void* code, std::size_t size, AlignedDoubles literals, std::int64_t scratch_size)
-      : code_(code), size_(size), literals_(std::move(literals)), scratch_size_(scratch_size) {}
+  MachineCode(void* code, std::size_t size, std::int64_t start, AlignedDoubles literals, std::int64_t scratch_size)
+      : code_(code), size_(size), start_(start), literals_(std::move(literals)), scratch_size_(scratch_size) {}
   ~MachineCode();
   MachineCode(const MachineCode&) = delete;
   MachineCode& operator=(const MachineCode&) = delete;
 
-  Entry entry(std::int64_t position = 0) const {
+  Entry entry() const { return entry_at(start_); }
+  Entry entry_at(std::int64_t position) const {
     return reinterpret_cast<Entry>(static_cast<char*>(code_) + position);
   }
   std::int64_t scratch_size() const { return scratch_size_; }
@@ -67,6 +68,7 @@ class MachineCode {
  private:
   void* code_;
   std::size_t size_;
+  std::int64_t start_;
   AlignedDoubles literals_;
   std::int64_t scratch_size_;
 };
