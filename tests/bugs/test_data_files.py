@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 
 import logjoint as lj
@@ -166,3 +167,21 @@ def test_tables_whose_rows_are_in_different_orders_are_refused(read):
     with pytest.raises(lj.ModelError, match="same labels in another order"):
         read(first, "id,y\nb,4\na,3\n")
     assert read(first, "id,y\na,3\nb,4\n")["y"] == [3, 4]
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ('"x" "y"\n"1" 1.5 2\n"2" 2.5 3\n', {"x": [1.5, 2.5], "y": [2, 3]}),
+        ("g,y\na,\nb,\nc,3\n", {"g": ["a", "b", "c"], "y": [None, None, 3]}),
+    ],
+)
+def test_tables_as_r_and_pandas_write_them(tmp_path, text, expected):
+    (path := tmp_path / "table.txt").write_text(text)
+    assert {name: x.tolist() for name, x in lj.bugs.read_data(path).items()} == expected
+
+
+def test_series_whose_rows_are_in_different_orders_are_refused():
+    y = pd.Series([3.0, 0.0])
+    with pytest.raises(lj.ModelError, match="indexes of y and x differ"):
+        lj.bugs.compile("for (i in 1:2) { y[i] ~ dnorm(x[i], 1) }", {"y": y, "x": y[::-1]})

@@ -130,3 +130,33 @@ def test_the_draws_of_another_thread_are_not_the_models():
         stop.set()
         asked.release()
         thread.join()
+
+
+def test_an_except_cannot_hide_that_code_does_not_trace():
+    @lj.model
+    def guarded():
+        x = lj.sample("x", lj.Normal(0, 1))
+        try:
+            fit = float(x)
+        except Exception:
+            fit = -1e10
+        lj.factor("fit", fit)
+
+    @lj.model
+    def prepared():
+        x = lj.sample("x", lj.Flat())
+        try:
+            lj.factor("fit", float(x))
+        except TypeError:
+            lj.factor("fit", x)
+
+    with pytest.raises(lj.ModelError, match=r"plain float.*test_hidden_state"):
+        lj.LogDensityFunction(guarded())
+    assert lj.LogDensityFunction(prepared())([2.0]) == 2
+
+
+def test_an_iterator_that_one_run_would_use_up_is_refused():
+    pairs = zip(Y, Y, strict=True)
+    for bind in (lambda: lj.model(lambda given: given)(pairs), lj.model(lambda: list(pairs))):
+        with pytest.raises(lj.ModelError, match="reads a zip"):
+            bind()

@@ -1,8 +1,9 @@
 """What a model's arguments become when they are bound."""
 
+import array
 import dataclasses
 import pickle
-from collections import namedtuple
+from collections import Counter, deque, namedtuple
 
 import numpy as np
 import pandas as pd
@@ -96,3 +97,35 @@ def test_what_lies_under_a_mask_is_gone():
     assert bound[1] is np.ma.masked
     assert np.isnan(bound.data[1])
     assert as_node(bound[:1]).value.tolist() == [1]
+
+
+@pytest.mark.parametrize("values", [[2.0, 9.0, 4.0], [2, 9, 4]])
+@pytest.mark.parametrize(
+    ("spelling", "expected"),
+    [
+        (lambda y: np.concatenate([y, [1]]), [2, None, 4, 1]),
+        (lambda y: np.stack([y, y > 3]), [[2, None, 4], [0, None, 1]]),
+        (lambda y: np.column_stack([np.log2(y)]), [[1], [None], [2]]),
+        (lambda y: np.where(y > 3, 1, 0), [0, None, 1]),
+        (lambda y: np.where(y.mask, 0, 8 / y), [4, 0, 2]),
+    ],
+)
+def test_missing_cells_stay_missing(values, spelling, expected):
+    with np.errstate(invalid="ignore"):
+        assert spelling(bind_data(np.ma.masked_equal(values, 9))).tolist() == expected
+
+
+@pytest.mark.parametrize("spelling", [np.log, lambda y: 1 / y, lambda y: (y - 1) ** 0.5])
+def test_data_does_not_go_missing_where_a_function_has_no_value(spelling):
+    with np.errstate(all="ignore"):
+        result = spelling(bind_data(np.ma.masked_equal([1.0, 9.0, 0.0], 9)))
+        np.testing.assert_array_equal(result.compressed(), spelling(np.array([1.0, 0.0])))
+
+
+def test_the_containers_of_other_libraries_are_copied():
+    table, queue, packed = {"a": 1.0}, deque([1.0]), array.array("d", [1.0])
+    dataset = xarray.Dataset({"y": ("t", [1.0])})
+    model = lj.model(lambda *given: [*map(sum, given[:3]), given[3].y.item(), given[4]["z"] + 1])
+    bound = model(table.values(), queue, packed, dataset, Counter("a"))
+    table["a"] = queue[0] = packed[0] = dataset["y"][0] = 5.0
+    assert lj.evaluate(bound)[0] == [1] * 5

@@ -4,26 +4,28 @@ Without this, changing a global would change every model already made from the f
 code itself changes, such as a log or a cache, stays shared, and so do the objects of libraries.
 """
 
+import array
 import copy
 import dataclasses
-import enum
 import functools
-import os
-import sys
-from types import CellType, FunctionType, MethodType, ModuleType, SimpleNamespace
+import itertools
+from collections import deque
+from collections.abc import Iterator, MappingView
+from types import CellType, FunctionType, MethodType, ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from logjoint.errors import ModelError
 from logjoint.graph.tracing import Array, bind_data
 from logjoint.graph.tracing.concrete import is_frozen, only_numbers
-from logjoint.graph.tracing.faults import LIBRARIES
-from logjoint.modeling.code_facts import CONSTRUCTORS, facts_of, read_cells
+from logjoint.modeling.code_facts import facts_of, read_cells
+from logjoint.modeling.ownership import Ownership
 from logjoint.modeling.stand_ins import in_model, stand_in
 from logjoint.modeling.watched import Watch, Watcher, undecorated
 
 _SCALARS = frozenset([int, float, bool, str, type(None), np.float64, np.int64])
-_STANDARD_LIBRARY = os.path.dirname(os.__file__) + os.sep
+_ENDLESS = (itertools.count, itertools.cycle, itertools.repeat)
 _DEEPEST = 40
 
 
@@ -81,7 +83,7 @@ def _is_token(value: Any) -> bool:
 
 class _Capture:
     def __init__(self, home: dict[str, Any], shared: set[int]) -> None:
-        self.home, self.shared = home, shared
+        self.ownership, self.shared = Ownership(home), shared
         # A submodel is run as soon as it is bound, so only its code needs rebuilding.
         self.copies_data = not in_model.get()
         # By the id of the original, which is kept so that no other object gets that id.
@@ -94,32 +96,13 @@ class _Capture:
         self.changes_an_argument = False
         self.uncopied: list[Any] = []
 
-    def is_users(self, namespace: dict[str, Any]) -> bool:
-        """Whether a module is the user's own, and not an installed library."""
-        package = str(namespace.get("__name__")).partition(".")[0]
-        if namespace is self.home:
-            return True
-        if package in LIBRARIES:
-            return False
-        if package in ("__main__", str(self.home.get("__name__")).partition(".")[0]):
-            return True
-        path = str(namespace.get("__file__"))
-        is_installed = path.startswith(_STANDARD_LIBRARY) or f"-packages{os.sep}" in path
-        return path.endswith(".py") and not is_installed
-
-    def is_users_value(self, value: Any) -> bool:
-        """Whether a function, module, class or object is of the user's own making."""
-        if isinstance(value, FunctionType | ModuleType):
-            return self.is_users(getattr(value, "__globals__", vars(value)))
-        return self.is_users_class(value if isinstance(value, type) else type(value))
-
     def left_shared(self) -> Shared:
         if not self.copies_data or not self.uncopied:
             return Shared()
         generators = [x for x in self.uncopied if _is_generator(x)]
-        own = list(filter(self.is_users_value, map(undecorated, self.uncopied)))
+        own = list(filter(self.ownership.is_users_value, map(undecorated, self.uncopied)))
         functions = [x for x, _ in self.code.values() if type(x) is FunctionType]
-        watches = Watcher(self.is_users_value).watches(own, functions) if own else ()
+        watches = Watcher(self.ownership.is_users_value).watches(own, functions) if own else ()
         return Shared(tuple(watches), tuple(generators))
 
     def take(self, value: Any, depth: int = 0) -> Any:
@@ -128,9 +111,9 @@ class _Capture:
             return value
         if known := self.code.get(id(value)) or self.data.get(id(value)):
             return known[1]
-        if kind is FunctionType and self.is_users(value.__globals__):
+        if kind is FunctionType and self.ownership.is_users(value.__globals__):
             return self.rebuild(value)
-        if isinstance(value, ModuleType) and self.is_users(vars(value)):
+        if isinstance(value, ModuleType) and self.ownership.is_users(vars(value)):
             self.modules.append((value, _ModuleCopy(value)))
             self.code[id(value)] = self.modules[-1]
             return self.modules[-1][1]
@@ -152,7 +135,7 @@ class _Capture:
 
     def take_global(self, value: Any, namespace: dict[str, Any]) -> Any:
         """Arrays that the model's own module names are its data, as its arguments are."""
-        if namespace is self.home:
+        if namespace is self.ownership.home:
             if isinstance(value, np.ndarray) and value.dtype.kind in "fiub":
                 return bind_data(value)
             if type(value) is dict and any(isinstance(x, np.ndarray) for x in value.values()):
@@ -166,7 +149,7 @@ class _Capture:
                 return value
             own: Any = copy.copy(value)
             return own.view(Array) if kind is np.ndarray and own.dtype.kind in "fiub" else own
-        if kind in (list, dict, set) and not value:
+        if kind in (list, dict, set, deque) and not value:
             self.empty.append(id(value))
         if kind is list or (isinstance(value, tuple) and (kind is tuple or hasattr(kind, "_make"))):
             items = value if only_numbers(value) else [self.take(x, depth) for x in value]
@@ -180,43 +163,28 @@ class _Capture:
         if kind is set:
             self.shared.update(id(key) for key in value if _is_token(key))
             return set(value)
+        if isinstance(value, MappingView) and kind.__module__ == "builtins":
+            own = self.take(dict(value.mapping), depth)  # type: ignore[attr-defined]
+            return getattr(own, kind.__name__.rpartition("_")[2])()  # keys, values or items
+        if kind in (deque, array.array):
+            return copy.copy(value)
         if kind.__module__.startswith(("pandas", "scipy.sparse")) and hasattr(kind, "shape"):
             return value.copy()
-        if kind is type and self.is_namespace(value):
+        if kind.__module__.startswith("xarray") and hasattr(kind, "dims"):
+            return value.copy(deep=True)
+        if (
+            isinstance(value, Iterator)
+            and kind.__module__ in ("builtins", "itertools")
+            and kind not in _ENDLESS
+        ):
+            raise ModelError(
+                f"the model reads a {kind.__name__}, which its first run would use up, and a model "
+                "runs many times. Make a list or a tuple of it"
+            )
+        if kind is type and self.ownership.is_namespace(value):
             members = {k: self.take(x, depth) for k, x in vars(value).items() if k[0] != "_"}
             return type(value.__name__, (value,), members)
-        return self.copy_of_object(value, depth) if self.is_record(kind) else value
-
-    def is_users_class(self, kind: type) -> bool:
-        module = sys.modules.get(kind.__module__)
-        return self.is_users(vars(module) if module else {"__name__": kind.__module__})
-
-    def is_namespace(self, kind: type) -> bool:
-        """Whether a class has only settings, as in `class Prior: scale = 2.0`."""
-        members = vars(kind)
-        has_settings = any(name[0] != "_" for name in members)
-        has_code = any(map(callable, members.values())) or any(
-            hasattr(member, "__get__") for name, member in members.items() if name[0] != "_"
-        )
-        is_plain = kind.__bases__ == (object,) and has_settings and not has_code
-        return is_plain and self.is_users_class(kind)
-
-    def is_record(self, kind: type) -> bool:
-        """Whether objects of this class are the user's, and none of their methods changes them."""
-        if kind is SimpleNamespace:
-            return True
-        bases = [base for base in kind.__mro__[:-1] if base.__module__ not in ("abc", "typing")]
-        if not bases or issubclass(kind, enum.Enum) or not all(map(self.is_users_class, bases)):
-            return False
-        codes = [
-            method.__code__
-            for base in bases
-            for name, method in vars(base).items()
-            if type(method) is FunctionType and name not in CONSTRUCTORS
-        ]
-        return not hasattr(kind, "__del__") and not any(
-            code.co_argcount and code.co_varnames[0] in facts_of(code).changed for code in codes
-        )
+        return self.copy_of_object(value, depth) if self.ownership.is_record(kind) else value
 
     def copy_of_object(self, value: Any, depth: int) -> Any:
         if any(member is value for member in vars(type(value)).values()):

@@ -12,7 +12,7 @@ import numpy as np
 
 from logjoint.errors import ModelError
 from logjoint.graph.tracing import bind_data
-from logjoint.graph.tracing.columns import pandas_axes
+from logjoint.graph.tracing.series import pandas_axes
 from logjoint.modeling.captured import Shared, Wrapper, captured
 from logjoint.modeling.code_facts import is_result_dropped
 from logjoint.modeling.shapes import check_order

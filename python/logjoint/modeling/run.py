@@ -14,7 +14,7 @@ from logjoint.distributions import Distribution
 from logjoint.errors import ModelError
 from logjoint.graph.plain import is_masked_array
 from logjoint.graph.tracing import Data, Traced
-from logjoint.graph.tracing.columns import pandas_axes
+from logjoint.graph.tracing.series import pandas_axes
 from logjoint.modeling import nests, parts, shapes
 from logjoint.modeling.claims import Claims
 from logjoint.modeling.conditioning import Conditioning

@@ -12,8 +12,8 @@ from logjoint.graph.tracing import Path, explore
 from logjoint.modeling import stacking
 from logjoint.modeling.branching import merge_results, merge_sites
 from logjoint.modeling.graph_checks import check_coords, check_graph
-from logjoint.modeling.randomness import without_own_draws
 from logjoint.modeling.models import Model, as_model
+from logjoint.modeling.randomness import without_own_draws
 from logjoint.modeling.site import Role
 from logjoint.modeling.site_graph import SiteGraph, total
 from logjoint.modeling.symbolic_loops import SymbolicRun

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from logjoint.bugs.limits import MAX_CELLS, MAX_DIMENSIONS
 from logjoint.bugs.source import cell_name, extent, quoted
 from logjoint.errors import ModelError
+from logjoint.graph.tracing.binding import check_indexes
 
 MISSING = frozenset({"na", "n/a", "#n/a", "<na>", "nan", "null", "none", ".", ""})
 _PLAIN_NA = {"NA": "nan", " NA": "nan"}
@@ -76,6 +77,7 @@ def from_mapping(data: Mapping[str, Any]) -> dict[str, Datum]:
             f"data must map names to values, got {type(data).__name__}; "
             "for files, use bugs.load or bugs.read_data"
         )
+    check_indexes(data)
     return {str(name): from_value(str(name), data[name]) for name in data}
 
 

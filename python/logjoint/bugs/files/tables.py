@@ -83,8 +83,19 @@ def _header_index(records: list[_Fields]) -> int | None:
         ):
             narrow_title = len(record) < width and len(named) < width - 1
             if not narrow_title:
-                return index - 1
+                return _above_gappy_rows(records, index - 1)
     return None
+
+
+def _above_gappy_rows(records: list[_Fields], index: int) -> int:
+    """Rows of text whose numbers are all missing are data, if a full row of names is above them."""
+    for place in range(index, -1, -1):
+        record = records[place]
+        if len(record) != len(records[index]) or any(map(_is_number, record)):
+            break
+        if all(field.strip() for field in record[1:]):
+            return place if record[0].strip() or place == index else index
+    return index
 
 
 def _find_separator(text: str) -> str:
@@ -130,6 +141,10 @@ class _Table:
                 "this row and the next could each be the header: keep one row of names, "
                 "and start any other with #"
             )
+        # R's write.table has no name for its column of row numbers.
+        numbered = enumerate(self.rows, 1)
+        if all(len(row) == len(names) + 1 and row[0] == str(n) for n, (_, row) in numbered):
+            self.names.insert(0, "")
         self.check_rows()
 
     def at(self, line: int, field: str = "") -> Position:

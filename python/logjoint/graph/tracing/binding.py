@@ -12,10 +12,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from logjoint.errors import ModelError
-from logjoint.graph.tracing.columns import Column, column_of, differing_indexes, values_of
+from logjoint.graph.tracing.columns import Column, column_of
 from logjoint.graph.tracing.concrete import is_frozen, only_numbers
 from logjoint.graph.tracing.data import NUMBER, WIDEST, Data, Tuples, widened
 from logjoint.graph.tracing.frames import Table
+from logjoint.graph.tracing.series import differing_indexes, values_of
 from logjoint.graph.tracing.traced import Traced, as_traced, is_traced
 
 
@@ -111,10 +112,11 @@ class _Binder:
             items = [self.bind(item, f"{name}[{place}]") for place, item in enumerate(value)]
             return getattr(value, "_make", tuple)(items)
         if isinstance(value, dict):
-            return {
-                key: self.bind(item, f"{name}[{key!r}]" if name else str(key))
-                for key, item in value.items()
-            }
+            # A defaultdict or a Counter has answers for keys that it lacks.
+            own = copy.copy(value) if type(value).__module__ == "collections" else {}
+            for key, item in value.items():
+                own[key] = self.bind(item, f"{name}[{key!r}]" if name else str(key))
+            return own
         return self.bind_object(value, name)
 
     def bind_object(self, value: Any, name: str) -> Any:
@@ -144,6 +146,14 @@ class _Binder:
                 value, [field.name for field in dataclasses.fields(value)], name
             )
         return value
+
+
+def check_indexes(data: Mapping[str, Any]) -> None:
+    """ModelError if Series or data frames of one length have their rows under other labels."""
+    binder = _Binder()
+    for name in data:
+        if hasattr(type(data[name]), "iloc"):
+            binder.check_index(data[name].index, str(name))
 
 
 def bind_data(value: Any) -> Any:

@@ -11,7 +11,7 @@ from logjoint.graph import build as g
 from logjoint.graph.node import Node
 from logjoint.graph.op import OPS
 from logjoint.graph.tracing.explanations import explained
-from logjoint.graph.tracing.faults import TracingError
+from logjoint.graph.tracing.faults import TracingError, errors_made
 
 MAX_PATHS = 256
 _KEY_DEPTH = 4
@@ -134,7 +134,8 @@ def explore(function: Callable[[], Any]) -> list[Path]:
         script = scripts.pop(min(range(len(scripts)), key=lambda k: len(scripts[k])))
         given = len(script)
         run = _Run(script, MAX_PATHS - len(paths) - len(scripts) - 1, traced_calls)
-        token = _RUN.set(run)
+        errors: list[TracingError] = []
+        token, errors_token = _RUN.set(run), errors_made.set(errors)
         result, failure = None, None
         try:
             result = function()
@@ -147,8 +148,12 @@ def explore(function: Callable[[], Any]) -> list[Path]:
                 failure.__cause__ = error
         finally:
             _RUN.reset(token)
+            errors_made.reset(errors_token)
         if isinstance(failure, TracingError):
             raise failure
+        # An `except` that was meant for a bad point would otherwise be taken at every point.
+        for swallowed in filter(TracingError.was_swallowed, errors):
+            raise swallowed
         paths.append(Path(condition_of(run.decisions), result, failure, run.decisions))
         scripts += [[*script[:number], False] for number in range(given, len(script))]
     paths.sort(key=lambda path: [not answer for _, answer in path.decisions])

@@ -6,6 +6,7 @@ import sys
 import traceback
 import warnings
 from collections.abc import Iterable
+from contextvars import ContextVar
 from types import FrameType
 from typing import Any
 
@@ -25,6 +26,20 @@ _MATH_NAMES = {
 
 class TracingError(ModelError, TypeError):
     """Code that has no meaning on symbolic values, whichever branch it is in."""
+
+    def __init__(self, *args: Any) -> None:
+        super().__init__(*args)
+        if (made := errors_made.get()) is not None:
+            made.append(self)
+
+    def was_swallowed(self) -> bool:
+        """Whether the user's code caught it, other than by asking for a TypeError."""
+        catcher = self.__traceback__.tb_frame if self.__traceback__ else None
+        return bool(catcher and is_users(catcher) and "TypeError" not in catcher.f_code.co_names)
+
+
+# Those of the path that is being traced.
+errors_made: ContextVar[list[TracingError] | None] = ContextVar("logjoint_errors", default=None)
 
 
 class BadIndexError(ModelError, IndexError):

@@ -10,9 +10,10 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 from numpy.typing import DTypeLike, NDArray
 
 from logjoint.errors import ModelError, did_you_mean
-from logjoint.graph.tracing.columns import LITERALS, Column, changes_frame, like_column, member_of
+from logjoint.graph.tracing.columns import LITERALS, Column, like_column
 from logjoint.graph.tracing.data import Data
 from logjoint.graph.tracing.faults import is_users
+from logjoint.graph.tracing.series import changes_frame, member_of
 from logjoint.graph.tracing.traced import Traced
 
 

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from logjoint.graph.tracing.columns import as_pandas, is_shuffled, label_or_position
 from logjoint.graph.tracing.faults import is_users
+from logjoint.graph.tracing.series import as_pandas, is_shuffled, label_or_position
 
 
 def guarded(value: Any) -> Any:

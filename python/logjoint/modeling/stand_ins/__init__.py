@@ -15,9 +15,9 @@ import numpy as np
 
 from logjoint.graph.tracing import Array, Data, as_traced, is_traced
 from logjoint.graph.tracing.branches import is_tracing, origin_of
-from logjoint.graph.tracing.columns import as_pandas
 from logjoint.graph.tracing.dispatch import FUNCTIONS, translating
 from logjoint.graph.tracing.faults import own_random_numbers
+from logjoint.graph.tracing.series import as_pandas
 from logjoint.modeling.stand_ins.functions import TRACED
 
 # Whether a model's function is running. A black box that a sampler calls later gets plain arrays.
