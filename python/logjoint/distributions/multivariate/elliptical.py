@@ -17,6 +17,11 @@ from logjoint.distributions.composed import (
     unless_invalid,
     with_shape,
 )
+from logjoint.distributions.multivariate.fixed_matrices import (
+    Multiple,
+    as_multiples,
+    shifted_distance,
+)
 from logjoint.distributions.noise import Noise
 from logjoint.distributions.supports import PositiveDefinite, is_symmetric
 from logjoint.graph.node import Shape
@@ -71,6 +76,26 @@ class _Elliptical(Composed):
 
     def _distance(self, x: Any) -> tuple[Any, Any]:
         """The squared distance from `loc`, and the log determinant of the scale."""
+        general, matrix = self._factored_distance(x), getattr(self, self._form)
+        is_large = isinstance(matrix, Traced) and matrix.ndim == 2 and len(matrix) > _SPELT_OUT
+        quick = is_large and self._distance_by_fixed_parts(x, as_multiples(matrix))
+        return tuple(map(functions.optimistic, quick, general)) if quick else general
+
+    def _distance_by_fixed_parts(self, x: Any, terms: list[Multiple]) -> tuple[Any, Any] | None:
+        if len(terms) != 1:
+            is_precision = self._form == "precision"
+            return (
+                None
+                if self._form == "scale_tril"
+                else shifted_distance(terms, x - self.loc, is_precision)
+            )
+        ((number, fixed),) = terms
+        unscaled = _Elliptical(self.loc, {self._form: fixed})
+        distance, log_determinant = unscaled._factored_distance(x)
+        power = {"cov": 1, "precision": -1, "scale_tril": 2}[self._form]
+        return distance / number**power, log_determinant + np.log(number) * (power * len(fixed) / 2)
+
+    def _factored_distance(self, x: Any) -> tuple[Any, Any]:
         factor, log_determinant, index = self._factor
         (side,) = self.event_shape
         if side <= _SPELT_OUT and (

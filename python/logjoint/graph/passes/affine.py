@@ -4,12 +4,14 @@ import math
 
 import numpy as np
 
-from logjoint.graph.node import Array, Node, Shape, topological
+from logjoint.graph.node import Array, Node, Shape, constant, make, topological
 from logjoint.graph.ops.indexing import has_fixed_rows
-from logjoint.graph.ops.products import design
+from logjoint.graph.ops.movement import broadcast_to, reshape, source_of_reshapes
+from logjoint.graph.ops.products import design, matmul
 from logjoint.graph.passes.row_terms import Rows
 
 _MOST_NODES, _MOST_PRODUCTS = 2000, 12
+_SHORTEST_MAPPED = 16
 
 # For each node, what multiplies it: an array that broadcasts to the rows. A design node's is for
 # all its columns. The key None has the part that is constant.
@@ -32,7 +34,9 @@ def affine_form(root: Node) -> Affine | None:
     shape = root.shape
 
     def is_leaf(node: Node) -> bool:
-        return node.size == 1 or node.shape != shape or node.op not in ("add", "sub", "neg", "mul")
+        is_scaling = node.op == "div" and node.args[1].size == 1
+        is_affine = is_scaling or node.op in ("add", "sub", "neg", "mul")
+        return node.size == 1 or node.shape != shape or not is_affine
 
     order = topological([root], is_leaf)
     if len(order) > _MOST_NODES:
@@ -46,7 +50,9 @@ def affine_form(root: Node) -> Affine | None:
             if not ((node.op == "design" and node.shape == shape) or is_by_group(node, shape)):
                 return None
             forms[node] = {node: np.ones(())}
-        elif node.op == "mul":
+        elif node.op in ("mul", "div"):
+            if node.op == "div":
+                parts[1] = {x and 1.0 / x: 1 / scale for x, scale in parts[1].items()}
             product = _product(*parts)
             if product is None:
                 return None
@@ -56,6 +62,37 @@ def affine_form(root: Node) -> Affine | None:
             for x, scale in parts[-1].items():
                 form[x] = form.get(x, 0.0) + (scale if node.op == "add" else -scale)
     return {None: np.zeros(())} | forms[root]
+
+
+def through_constant_map(node: Node) -> Node | None:
+    """A constant matrix's product or solve with a vector that has far fewer parameters than
+    elements, as the same for each column of the vector's data, which is worked out at once."""
+    if node.op not in ("design", "matmul", "solve_lower"):
+        return None
+    matrix, given = node.args
+    vector = source_of_reshapes(given)
+    if not matrix.is_constant or matrix.ndim != 2 or vector.shape != matrix.shape[1:]:
+        return None
+    form = affine_form(vector) if vector.size >= _SHORTEST_MAPPED else None
+    if not form or any(x and x.size > 1 and x.op != "design" for x in form):
+        return None
+    if 4 * sum(x.args[1].size if x and x.size > 1 else 1 for x in form) > vector.size:
+        return None
+
+    def mapped(columns: Array) -> Array:
+        data = constant(columns.reshape(vector.size, -1))
+        if node.op == "solve_lower":
+            return make(node.op, (matrix, data), data.shape, node.attr).value
+        return matmul(matrix, data).value
+
+    total = constant(0.0)
+    for x, scale in form.items():
+        column = np.broadcast_to(scale, vector.shape)
+        if x and x.size > 1:
+            total = total + design(constant(mapped(x.args[0].value * column[:, None])), x.args[1])
+        else:
+            total = total + constant(mapped(column)[:, 0]) * (x or 1.0)
+    return reshape(broadcast_to(total, matrix.shape[:1]), node.shape)
 
 
 def _product(left: Affine, right: Affine) -> Affine | None:

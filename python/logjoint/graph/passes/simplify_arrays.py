@@ -30,6 +30,7 @@ from logjoint.graph.ops.movement import (
 from logjoint.graph.ops.products import design, matmul
 from logjoint.graph.ops.recurrence import IN_BLOCKS
 from logjoint.graph.ops.reduction import reduce_sum
+from logjoint.graph.passes.affine import through_constant_map
 from logjoint.graph.passes.shifts import join_shifted_parts
 from logjoint.graph.strides import compose, placed, row_major
 
@@ -171,8 +172,9 @@ ARRAY_RULES: dict[str, list[Rule]] = {
     "broadcast": [_broadcast_of_broadcast],
     "assemble": [_assemble, join_shifted_parts],
     "sum": [_sum],
-    "design": [_design],
-    "solve_lower": [_solve_with_data],
+    "design": [through_constant_map, _design],
+    "matmul": [through_constant_map],
+    "solve_lower": [through_constant_map, _solve_with_data],
     "recurrence": [_recurrence],
     "scan": [_scan_of_data],
 }

@@ -1,0 +1,166 @@
+"""Work on data matrices that is done once: each rewrite agrees with SciPy and leaves little."""
+
+import numpy as np
+import pytest
+from scipy import interpolate, special, stats
+
+import logjoint as lj
+from graph.rewrite_checks import assert_matches, density_of, longest_loop
+
+RNG = np.random.default_rng(1)
+SIDE = 40
+ROOT = RNG.normal(size=(SIDE, SIDE))
+KINSHIP = ROOT @ ROOT.T / SIDE + np.eye(SIDE)
+EDGES = np.triu(RNG.uniform(size=(SIDE, SIDE)) < 0.1, 1)
+NEIGHBOURS = (EDGES | EDGES.T) * 1.0
+DEGREES = np.diag(NEIGHBOURS.sum(axis=1) + 1)
+PREDICTORS, RESPONSES = RNG.normal(size=(SIDE, 2)), RNG.normal(size=(3, SIDE))
+
+MATRICES = {
+    "a multiple": ("cov", lambda a, b: a * b * KINSHIP),
+    "a quotient": ("cov", lambda a, b: KINSHIP / a),
+    "of a factor": ("scale_tril", lambda a, b: np.linalg.cholesky(KINSHIP) * a),
+    "of a precision": ("precision", lambda a, b: a * KINSHIP),
+    "with noise": ("cov", lambda a, b: a * KINSHIP + b * np.eye(SIDE) + 1e-6 * np.eye(SIDE)),
+    "with known variances": ("cov", lambda a, b: DEGREES + a * KINSHIP),
+    "of neighbours": ("precision", lambda a, b: a * (DEGREES - b / (1 + b) * NEIGHBOURS)),
+}
+
+
+def covariance(form, matrix):
+    return {"cov": matrix, "precision": np.linalg.inv(matrix), "scale_tril": matrix @ matrix.T}[
+        form
+    ]
+
+
+@pytest.mark.parametrize("name", MATRICES)
+@pytest.mark.parametrize("observed", [RESPONSES[0], RESPONSES])
+def test_a_fixed_matrix_is_not_factorised_again(name, observed):
+    form, matrix = MATRICES[name]
+
+    def likelihood(x):
+        normal = lj.MultivariateNormal(x[2] + PREDICTORS @ x[3:], **{form: matrix(*np.exp(x[:2]))})
+        lj.sample("y", normal, obs=observed)
+
+    def exact(x):
+        cov = covariance(form, matrix(*np.exp(x[:2])))
+        return np.sum(stats.multivariate_normal(x[2] + PREDICTORS @ x[3:], cov).logpdf(observed))
+
+    density = density_of(likelihood, 5)
+    assert_matches(density, exact, RNG.normal(size=5) / 2)
+    assert "cholesky" not in density.explain()
+
+
+@pytest.mark.parametrize(
+    ("a", "b"), [(-1, 1), (1, -5), (0, 0), (-0.01, 1), (-1, 0), (1, 0), (1, 1e-9), (0, 1)]
+)
+@pytest.mark.parametrize("fixed", [KINSHIP, -KINSHIP, np.ones((SIDE, SIDE))])
+@pytest.mark.parametrize("has_shift", [True, False])
+def test_a_fixed_matrix_may_have_any_coefficients(a, b, fixed, has_shift):
+    def matrix(x):
+        return x[0] * fixed + x[1] * np.eye(SIDE) if has_shift else x[0] * fixed
+
+    def student(cov):
+        return lj.MultivariateStudentT(4, np.zeros(SIDE), cov=cov)
+
+    density = density_of(lambda x: lj.sample("y", student(matrix(x)), obs=RESPONSES[0]), 2)
+    is_valid = np.linalg.eigvalsh(matrix([a, b]))[0] > 1e-12
+    expected = student(matrix([a, b])).logpdf(RESPONSES[0]) if is_valid else -np.inf
+    assert density([a, b]) == pytest.approx(expected, rel=1e-10)
+
+
+def test_a_regression_with_a_known_covariance_leaves_no_rows():
+    def likelihood(x):
+        normal = lj.MultivariateNormal(PREDICTORS @ x[1:], cov=np.exp(x[0]) * KINSHIP)
+        lj.sample("y", normal, obs=RESPONSES[0])
+
+    assert longest_loop(density_of(likelihood, 3)) <= 3
+
+
+@pytest.mark.parametrize("form", ["cov", "precision", "scale_tril", "by hand"])
+@pytest.mark.parametrize("offset", [0, 1e6])
+def test_observed_vectors_collapse_to_their_moments(form, offset):
+    count, side = 500, 8
+    inputs, y = RNG.normal(size=(count, 2)), RNG.normal(size=(count, side)) + offset
+
+    def parts(x):
+        factor = np.tril(x[:side, None] * x[side : 2 * side]) + np.eye(side) * 2
+        mean = offset + x[:side] + inputs @ x[: 2 * side].reshape(2, side)
+        return mean, factor if form == "scale_tril" else factor @ factor.T
+
+    def by_hand(mean, matrix):
+        return -np.sum((y - mean) @ matrix * (y - mean))
+
+    def likelihood(x):
+        mean, matrix = parts(x)
+        if form == "by hand":
+            lj.factor("y", by_hand(mean, matrix))
+        else:
+            lj.sample("y", lj.MultivariateNormal(mean, **{form: matrix}), obs=y)
+
+    def exact(x):
+        mean, matrix = parts(x)
+        if form == "by hand":
+            return by_hand(mean, matrix)
+        return stats.multivariate_normal(cov=covariance(form, matrix)).logpdf(y - mean).sum()
+
+    density, x = density_of(likelihood, 2 * side), RNG.normal(size=2 * side) / 3
+    if offset:
+        assert density(x) == pytest.approx(exact(x), rel=1e-9)
+    else:
+        assert_matches(density, exact, x)
+    assert longest_loop(density) < count
+
+
+@pytest.mark.parametrize(
+    "residuals",
+    [
+        lambda r: r[::-1] * r,
+        lambda r: r[1:] * r[:-1],
+        lambda r: r[:, ::-1] * r,
+        lambda r: r.reshape(3, -1) ** 2 * np.arange(3.0)[:, None],
+        lambda r: (r * r.sum(axis=0)) ** 2,
+        lambda r: r**2 * np.arange(len(r))[:, None],
+        lambda r: (r * r[:, :1]) ** 2,
+        lambda r: np.concatenate([r.T[1:], 2 * r.T[:1]]) * r.T,
+    ],
+)
+def test_only_like_rows_are_replaced_by_moments(residuals):
+    y = RNG.normal(size=(90, 3))
+
+    def exact(x):
+        return -np.sum(residuals(y @ x.reshape(3, 3) - x[:3]))
+
+    density = density_of(lambda x: lj.factor("y", exact(x)), 9)
+    assert_matches(density, exact, RNG.normal(size=9) / 3)
+
+
+def indicators(count, *levels):
+    return np.hstack([np.eye(each)[RNG.integers(each, size=count)] for each in levels])
+
+
+DESIGNS = {
+    "indicators beside numbers": np.hstack([RNG.normal(size=(900, 2)), indicators(900, 5, 7)]),
+    "indicators alone": indicators(900, 6, 8) * 0.3,
+    "a spline": interpolate.BSpline.design_matrix(
+        RNG.uniform(0, 17, 900), np.arange(-3.0, 21), 3
+    ).toarray(),
+    "a small triangle": np.tril(RNG.normal(size=(99, 99))) / 9,
+    "a large triangle": np.triu(RNG.normal(size=(170, 170))) / 9,
+    "empty bands": np.triu(RNG.normal(size=(150, 100))) / 9,
+}
+
+
+@pytest.mark.parametrize("name", DESIGNS)
+def test_the_zeros_and_repeats_of_a_design_are_not_read(name):
+    matrix = DESIGNS[name]
+    count, width = matrix.shape
+    hits = RNG.integers(2, size=count)
+    density = density_of(lambda x: lj.sample("y", lj.Bernoulli(logits=matrix @ x), obs=hits), width)
+
+    def exact(x):
+        return stats.bernoulli.logpmf(hits, special.expit(matrix @ x)).sum()
+
+    assert_matches(density, exact, RNG.normal(size=width))
+    assert f"loop [{count}]:\n  v2 = constant" not in density.explain()
+    assert f"[{count}, {width}]" not in density.explain()
