@@ -154,7 +154,7 @@ def selection_for(
 
 def _selectable(program: Program, latent_only: bool) -> Nearby[SiteGraph]:
     sites = (s for s in program.sites if (s.role is Role.LATENT if latent_only else s.is_scored))
-    return Nearby((site.address, site) for site in sites)
+    return Nearby([(site.address, site) for site in sites])
 
 
 def _may_lie_under(site: Any, top: VarName) -> bool:

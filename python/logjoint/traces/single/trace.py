@@ -139,7 +139,7 @@ class SingleTrace(Trace):
 
     def _refuse_empty(self, names: Sequence[VarName], sites: Sequence[Site], kind: str) -> None:
         """A site that this run lacks may be selected, so long as some run of the model has it."""
-        near = Nearby((site.address, site) for site in sites).near
+        near = Nearby([(site.address, site) for site in sites]).near
         for top in names:
             is_here = any(has_any(selected_cells(site, [top])) for site in near(top))
             if not is_here and not _may_have(self.model, top):
