@@ -1,164 +1,188 @@
-// The columns of the vectoriser's `Table`, whose docstring says what they mean.
+// Numbers the nodes of a graph and sorts them into kinds and families.
+#include "bindings/node_table.hpp"
+
 #include <algorithm>
 #include <cstddef>
 #include <map>
-#include <set>
-#include <span>
+#include <memory_resource>
+#include <optional>
+#include <string>
+#include <unordered_map>
 #include <utility>
-#include <vector>
-
-#include "bindings/nodes.hpp"
 
 namespace logjoint::graph {
 namespace {
 
 constexpr std::size_t kMostKindsOfTerm = 8;
 
-class Tabulator {
- public:
-  Tabulator(Numbering graph, py::frozenset never_packed, Py_ssize_t largest_row,
-            py::function compose)
-      : graph_(std::move(graph)),
-        never_packed_(std::move(never_packed)),
-        largest_row_(largest_row),
-        compose_(std::move(compose)),
-        uses_(graph_.nodes.size()) {
-    for (const std::size_t number : graph_.arguments) ++uses_[number];
-    for (const std::size_t number : graph_.roots) ++uses_[number];
-    for (std::size_t number = 0; number < graph_.nodes.size(); ++number) {
-      const Node* node = graph_.node(number);
-      integers_.push_back(py::int_(number));
-      is_sum_.push_back(node->is_scalar() && node->arity() == 2 &&
-                        (node->op == add_ || node->op == subtract_));
-      base_.push_back(number);
-      depth_.push_back(depth_of(number));
-      family_.push_back(is_sum_[number] ? family_of_sum(number) : family_of(number));
-    }
-  }
+// Mostly the numbers of families. As a string, a short list needs no memory of its own.
+using Key = std::pmr::u32string;
 
-  py::tuple columns() const {
-    py::list arguments;
-    for (std::size_t number = 0; number < graph_.nodes.size(); ++number) {
-      arguments.append(tuple_of({}, graph_.arguments_of(number)));
+// Each step of a recurrence founds new families from recent ones. Their keys hash close together,
+// so that they are found in the cache.
+struct NearNewest {
+  std::size_t operator()(const Key& key) const {
+    return std::ranges::max(key) + std::hash<Key>()(key) % 16384;
+  }
+};
+
+using Families = std::pmr::unordered_map<Key, std::size_t, NearNewest>;
+
+class Tabulator : public NodeTable {
+ public:
+  Tabulator(Numbering numbering, py::frozenset never_packed, std::size_t largest,
+            py::function compose)
+      : never_packed_(std::move(never_packed)), compose_(std::move(compose)) {
+    graph = std::move(numbering);
+    largest_row = largest;
+    uses.resize(graph.nodes.size());
+    terms_of_.resize(graph.nodes.size());
+    families_.reserve(graph.nodes.size());
+    for (Numbers* column : {&kind, &size, &base, &depth, &family}) column->reserve(uses.size());
+    for (const std::size_t number : graph.arguments) ++uses[number];
+    for (const std::size_t number : graph.roots) ++uses[number];
+    for (std::size_t number = 0; number < graph.nodes.size(); ++number) {
+      const Node* node = graph.node(number);
+      integers.push_back(py::int_(number));
+      kind.push_back(kind_of(number));
+      size.push_back(kinds_[kind[number]].size);
+      is_sum.push_back(node->is_scalar() && node->arity() == 2 &&
+                       (node->op == add_ || node->op == subtract_));
+      base.push_back(number);
+      depth.push_back(depth_of(number));
+      family.push_back(is_sum[number] ? family_of_sum(number) : family_of(number));
     }
-    return py::make_tuple(graph_.nodes, arguments, tuple_of({}, graph_.roots), uses_, is_sum_,
-                          list_of(family_), list_of(depth_), list_of(base_), places_);
   }
 
  private:
-  using Terms = std::set<std::size_t>;  // families; or one that is no family, for too many
+  struct Kind {
+    std::size_t size;
+    bool is_never_packed;
+  };
+
+  std::size_t kind_of(std::size_t number) {
+    const Node* node = graph.node(number);
+    const bool is_common = node->is_scalar() && node->op != formula_;
+    const auto known = is_common ? scalar_kinds_.find(node->op) : scalar_kinds_.end();
+    if (known != scalar_kinds_.end()) return known->second;
+    const py::tuple key =
+        tuple_of({node->op, node->shape, node->op == formula_ ? node->attr : Py_None});
+    const std::size_t found = std::min(numbered(by_kind_, key, kinds_.size()), kinds_.size());
+    if (found == kinds_.size()) {
+      kinds_.push_back(
+          {py::cast<std::size_t>(node->size), never_packed_.contains(py::handle(node->op))});
+      first_of_kind.push_back(number);
+    }
+    if (is_common) scalar_kinds_[node->op] = found;
+    return found;
+  }
 
   std::size_t depth_of(std::size_t number) const {
-    const bool subtracts = graph_.node(number)->op == subtract_;
-    std::size_t depth = 0, position = 0;
-    for (const std::size_t arg : graph_.arguments_of(number)) {
+    const bool subtracts = graph.node(number)->op == subtract_;
+    std::size_t deepest = 0, position = 0;
+    for (const std::size_t arg : graph.arguments_of(number)) {
       const bool is_partial_sum =
-          is_sum_[number] && is_sum_[arg] && uses_[arg] == 1 && (position == 0 || !subtracts);
-      depth = std::max(depth, depth_[arg] + !is_partial_sum);
+          is_sum[number] && is_sum[arg] && uses[arg] == 1 && (position == 0 || !subtracts);
+      deepest = std::max(deepest, depth[arg] + !is_partial_sum);
       ++position;
     }
-    return depth;
+    return deepest;
   }
 
   std::size_t family_of_sum(std::size_t number) {
-    const auto args = graph_.arguments_of(number);
-    const std::pair sides(family_[args[0]], family_[args[1]]);
-    if (const auto found = by_sides_.find(sides); found != by_sides_.end()) return found->second;
-    Terms terms;
-    for (const std::size_t side : {sides.first, sides.second}) {
-      const auto inner = terms_of_.find(side);
-      terms.merge(inner == terms_of_.end() ? Terms{side} : Terms(inner->second));
-    }
-    if (terms.size() > kMostKindsOfTerm) terms = {graph_.nodes.size()};
-    const std::size_t family = by_terms_.try_emplace(terms, number).first->second;
-    terms_of_[family] = std::move(terms);
-    return by_sides_[sides] = family;
+    Key sides;
+    for (const std::size_t arg : graph.arguments_of(number)) sides.push_back(family[arg]);
+    const auto [known, is_new] = by_sides_.try_emplace(sides);
+    if (!is_new) return known->second;
+    Key terms;
+    for (const char32_t side : sides) terms += is_sum[side] ? *terms_of_[side] : Key(1, side);
+    std::ranges::sort(terms);
+    terms.erase(std::ranges::unique(terms).begin(), terms.end());
+    if (terms.size() > kMostKindsOfTerm) terms.assign(1, graph.nodes.size());  // which is no family
+    const auto first = by_terms_.try_emplace(terms, number).first;
+    terms_of_[first->second] = &first->first;
+    return known->second = first->second;
   }
 
   std::size_t family_of(std::size_t number) {
-    const Node* node = graph_.node(number);
-    const auto args = graph_.arguments_of(number);
-    const Py_ssize_t size = PyNumber_AsSsize_t(node->size, nullptr);
-    if (size == -1 && PyErr_Occurred() != nullptr) throw py::error_already_set();
-    if (size > largest_row_) {
+    const Node* node = graph.node(number);
+    auto args = graph.arguments_of(number);
+    py::object detail = owned(Py_NewRef(node->op == formula_ ? Py_None : node->attr));
+    if (size[number] > largest_row) {
       if (!args.empty()) return number;
-      return first_with(tuple_of({owned(PyLong_FromVoidPtr(node->attr)), node->shape}, {}), number);
+      detail = owned(PyLong_FromVoidPtr(node->attr));
+    } else if (args.empty() || size[number] == 0 || kinds_[kind[number]].is_never_packed) {
+      detail = py::none();
+      args = {};
+    } else if (node->op == view_) {
+      if (const py::object where = within_base(node, args[0]); !where.is_none()) {
+        base[number] = base[args[0]];
+        places[integers[number]] = where;
+        detail = py::tuple(where)[1];  // the strides
+        args = {&base[number], 1};
+      }
     }
-    if (args.empty() || size == 0 || never_packed_.contains(py::handle(node->op))) {
-      return first_with(tuple_of({node->op, node->shape}, {}), number);
-    }
-    if (const py::object where = node->op == view_ ? within_base(node, args[0]) : py::none();
-        !where.is_none()) {
-      base_[number] = base_[args[0]];
-      places_[integers_[number]] = where;
-      const py::object strides = py::tuple(where)[1];
-      return first_with(tuple_of({node->op, strides, node->shape}, {&family_[base_[number]], 1}),
-                        number);
-    }
-    families_.clear();
-    for (const std::size_t arg : args) families_.push_back(family_[arg]);
-    return first_with(tuple_of({node->op, node->attr, node->shape}, families_), number);
+    key_.assign({static_cast<char32_t>(kind[number]), 0});
+    if (!detail.is_none()) key_[1] = numbered(details_, tuple_of({detail}), details_.size() + 1);
+    for (const std::size_t arg : args) key_.push_back(family[arg]);
+    return families_.try_emplace(key_, number).first->second;
   }
 
   py::object within_base(const Node* view, std::size_t source) const {
-    if (base_[source] == source) return owned(Py_NewRef(view->attr));
-    const py::object inner = places_[integers_[source]];
-    return call_with(compose_, inner.ptr(), graph_.node(source)->shape, view->attr, view->shape);
-  }
-
-  std::size_t first_with(const py::tuple& key, std::size_t number) {
-    PyObject* first =
-        unless_python_exits(PyDict_SetDefault, by_key_.ptr(), key.ptr(), integers_[number].ptr());
-    if (first == nullptr) throw py::error_already_set();
-    return std::min(PyLong_AsSize_t(first), number);
-  }
-
-  py::tuple tuple_of(std::initializer_list<py::handle> objects,
-                     std::span<const std::size_t> numbers) const {
-    py::tuple result(objects.size() + numbers.size());
-    Py_ssize_t place = 0;
-    for (const py::handle each : objects) {
-      PyTuple_SET_ITEM(result.ptr(), place++, Py_NewRef(each.ptr()));
-    }
-    for (const std::size_t each : numbers) {
-      PyTuple_SET_ITEM(result.ptr(), place++, Py_NewRef(integers_[each].ptr()));
-    }
-    return result;
-  }
-
-  py::list list_of(std::span<const std::size_t> numbers) const {
-    return py::list(tuple_of({}, numbers));
+    if (base[source] == source) return owned(Py_NewRef(view->attr));
+    const py::object inner = places[integers[source]];
+    return call_with(compose_, inner.ptr(), graph.node(source)->shape, view->attr, view->shape);
   }
 
   PyObject* const add_ = interned("add");
   PyObject* const subtract_ = interned("sub");
   PyObject* const view_ = interned("view");
-  const Numbering graph_;
+  PyObject* const formula_ = interned("formula");
   const py::frozenset never_packed_;
-  const Py_ssize_t largest_row_;
   const py::function compose_;
-  std::vector<py::object> integers_;  // One object for each number, which all the columns share.
-  std::vector<std::size_t> uses_, family_, depth_, base_, families_;
-  std::vector<bool> is_sum_;
-  py::dict places_, by_key_;
-  std::map<std::pair<std::size_t, std::size_t>, std::size_t> by_sides_;
-  std::map<Terms, std::size_t> by_terms_;
-  std::map<std::size_t, Terms> terms_of_;  // by family of sums
+  std::vector<Kind> kinds_;
+  std::map<PyObject*, std::size_t> scalar_kinds_;  // by op
+  py::dict by_kind_, details_;
+  std::pmr::monotonic_buffer_resource memory_;
+  Key key_;
+  Families families_{&memory_}, by_sides_{&memory_}, by_terms_{&memory_};
+  std::vector<const Key*> terms_of_;  // by family of sums
 };
 
-py::object tabulate(const py::tuple& roots, const py::dict& replacements,
-                    py::frozenset never_packed, Py_ssize_t largest_row, py::function compose) {
+std::optional<NodeTable> tabulate(const py::tuple& roots, const py::dict& replacements,
+                                  py::frozenset never_packed, std::size_t largest_row,
+                                  py::function compose) {
   Numbering graph = number_nodes(roots, replacements, py::none());
-  if (graph.has_cycle) return py::none();
-  return Tabulator(std::move(graph), std::move(never_packed), largest_row, std::move(compose))
-      .columns();
+  if (graph.has_cycle) return std::nullopt;
+  Tabulator made(std::move(graph), std::move(never_packed), largest_row, std::move(compose));
+  return std::move(static_cast<NodeTable&>(made));
+}
+
+py::list arguments_of_each(const NodeTable& table) {
+  py::list result;
+  for (std::size_t number = 0; number < table.graph.nodes.size(); ++number) {
+    result.append(table.tuple_of({}, table.graph.arguments_of(number)));
+  }
+  return result;
 }
 
 const Binding kTableBinding([](py::module_& module) {
   module.def("tabulate", &tabulate, py::arg("roots"), py::arg("replacements"),
              py::arg("never_packed"), py::arg("largest_row"), py::arg("compose"),
-             "The nodes, args, roots, uses, is_sum, family, depth, base and places of a Table, or "
-             "None if the replacements make a cycle.");
+             "A NodeTable, or None if the replacements make a cycle.");
+  py::class_<NodeTable>(module, "NodeTable")
+      .def("lists",
+           [](const NodeTable& x) {
+             return py::make_tuple(x.graph.nodes, x.tuple_of({}, x.graph.roots), x.is_sum,
+                                   x.list_of(x.family), x.list_of(x.base), x.places,
+                                   x.list_of(x.first_of_kind));
+           })
+      .def("args", &arguments_of_each)
+      .def("arrays", [](const NodeTable& x) {
+        return py::make_tuple(array_of(x.kind), array_of(x.size), array_of(x.uses),
+                              array_of(x.depth), array_of(x.graph.starts),
+                              array_of(x.graph.arguments));
+      });
 });
 
 }  // namespace

@@ -1,7 +1,7 @@
 // Orders and rebuilds the nodes of a graph. Every pass starts with such a walk.
 #include <cstddef>
-#include <cstdint>
 #include <limits>
+#include <unordered_map>
 #include <unordered_set>
 #include <utility>
 #include <vector>
@@ -11,45 +11,8 @@
 namespace logjoint::graph {
 namespace {
 
-constexpr std::size_t kUnseen = std::numeric_limits<std::size_t>::max();
-constexpr std::size_t kOpen = kUnseen - 1;  // A node whose arguments are being visited.
-
-// A number for each address, by open addressing, which is several times as fast as unordered_map.
-class NumberByAddress {
- public:
-  std::size_t& operator[](const void* address) {
-    if (2 * count_ >= slots_.size()) grow();
-    Slot& slot = find(address);
-    count_ += slot.address == nullptr;
-    slot.address = address;
-    return slot.number;
-  }
-
- private:
-  struct Slot {
-    const void* address = nullptr;
-    std::size_t number = kUnseen;
-  };
-
-  Slot& find(const void* address) {
-    // Neighbours in a page of memory stay neighbours here, and so share lines of the cache.
-    const auto bits = reinterpret_cast<std::uintptr_t>(address);
-    std::size_t place = ((bits >> 12) * 0x9E3779B97F4A7C15 >> 32) + (bits >> 6 & 63);
-    for (std::size_t step = 1;; place += step++) {
-      Slot& slot = slots_[place & (slots_.size() - 1)];
-      if (slot.address == address || slot.address == nullptr) return slot;
-    }
-  }
-
-  void grow() {
-    for (const Slot& slot : std::exchange(slots_, std::vector<Slot>(4 * slots_.size()))) {
-      if (slot.address != nullptr) find(slot.address) = slot;
-    }
-  }
-
-  std::vector<Slot> slots_ = std::vector<Slot>(64);
-  std::size_t count_ = 0;
-};
+// The number of a node whose arguments are being visited.
+constexpr std::size_t kOpen = std::numeric_limits<std::size_t>::max();
 
 // A node on the way down from the roots, with what it leads to: a tuple that something else holds.
 struct Descent {
@@ -62,8 +25,11 @@ struct Descent {
 };
 
 py::list topological(const py::tuple& roots, const py::object& stop) {
-  py::list order;
-  for (const py::object& node : number_nodes(roots, py::dict(), stop).nodes) order.append(node);
+  Numbering graph = number_nodes(roots, py::dict(), stop);
+  py::list order(graph.nodes.size());
+  for (std::size_t k = 0; k < graph.nodes.size(); ++k) {
+    PyList_SET_ITEM(order.ptr(), k, graph.nodes[k].release().ptr());
+  }
   return order;
 }
 
@@ -127,18 +93,27 @@ const Binding kWalksBinding([](py::module_& module) {
 }  // namespace
 
 Numbering number_nodes(const py::tuple& roots, const py::dict& replacements, py::handle stop) {
-  Numbering result;  // With the stack, it keeps alive every key of `numbers`.
-  NumberByAddress numbers;
+  struct Met {
+    const Node* node;  // kept alive by the stack, and then by the result
+    std::size_t number = kOpen;
+  };
+  struct Numbered : Descent {
+    std::size_t mark;
+  };
+  Numbering result;
+  std::vector<Met> met;
+  // While `stop` runs, another walk may move the marks that are in the nodes.
+  std::unordered_map<const Node*, std::size_t> own_marks;
   std::vector<std::size_t> visited;  // the numbers of the open nodes' arguments so far
-  std::vector<Descent> stack{{py::none(), roots.ptr()}};
+  std::vector<Numbered> stack{{{py::none(), roots.ptr()}, 0}};
   const py::tuple nothing;
 
   while (stack.size() > 1 || !stack.back().is_finished()) {
-    if (Descent& top = stack.back(); top.is_finished()) {
+    if (Numbered& top = stack.back(); top.is_finished()) {
       result.arguments.insert(result.arguments.end(), visited.end() - top.next, visited.end());
       result.starts.push_back(result.arguments.size());
       visited.resize(visited.size() - top.next);
-      visited.push_back(numbers[top.node.ptr()] = result.nodes.size());
+      visited.push_back(met[top.mark].number = result.nodes.size());
       result.nodes.push_back(std::move(top.node));
       stack.pop_back();
     } else {
@@ -147,18 +122,19 @@ Numbering number_nodes(const py::tuple& roots, const py::dict& replacements, py:
       if (!replacements.empty()) {
         if (py::object replacement = looked_up(replacements, node)) node = std::move(replacement);
       }
-      std::size_t& number = numbers[node.ptr()];
-      result.has_cycle = number == kOpen;
-      if (result.has_cycle) break;
-      if (number != kUnseen) {
-        visited.push_back(number);
+      Node* fields = as_node(node);
+      std::size_t& mark = stop.is_none() ? fields->mark : own_marks[fields];
+      if (mark < met.size() && met[mark].node == fields) {
+        result.has_cycle = met[mark].number == kOpen;
+        if (result.has_cycle) break;
+        visited.push_back(met[mark].number);
         continue;
       }
-      number = kOpen;
-      const Node* fields = as_node(node);
+      mark = met.size();
+      met.push_back({fields});
       const bool is_leaf =
           fields->arity() > 0 && !stop.is_none() && py::bool_(call_with(stop, node.ptr()));
-      stack.push_back({std::move(node), is_leaf ? nothing.ptr() : fields->args});
+      stack.push_back({{std::move(node), is_leaf ? nothing.ptr() : fields->args}, met.size() - 1});
     }
   }
   result.roots = std::move(visited);

@@ -23,6 +23,7 @@ struct Node {
   PyObject* ndim;
   PyObject* is_constant;
   PyObject* weak_references;
+  std::size_t mark;  // Where the last walk listed it, which is quicker to find than by a hash.
 
   PyObject* object() { return &header; }
   bool is_scalar() const { return PyTuple_GET_SIZE(shape) == 0; }

@@ -88,3 +88,24 @@ def test_a_cycle_through_an_attribute_is_collected():
 def test_nodes_pickle():
     x, y = pickle.loads(pickle.dumps((X, X * X + 1.0)))
     np.testing.assert_array_equal(evaluate([y], {x: [1, 2, 3]})[0], [2, 5, 10])
+
+
+def test_a_walk_may_be_made_during_another():
+    shared = X * X
+    root = (shared + 1.0) * (shared + 2.0)
+    assert topological([root], lambda node: not topological([node, root])) == topological([root])
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda table, free: _core.longest_path(table, free, [5], 0, 1),
+        lambda table, free: _core.longest_path(table, free[:1], [0], 0, 1),
+        lambda table, free: _core.between(table, free, 0, [-1]),
+        lambda table, free: _core.last_uses(table, [0, 1], [0]),
+        lambda table, free: _core.describe_steps(table, [0, 2], [0, 0], [0, 0], 1, 1),
+    ],
+)
+def test_numbers_that_are_not_in_a_table_are_refused(call):
+    with pytest.raises((IndexError, ValueError)):
+        call(Table([-X], {}).native, np.zeros(2, np.int64))

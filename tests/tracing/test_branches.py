@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy import stats
 
 import logjoint as lj
 from logjoint.graph import build as g
@@ -77,3 +78,32 @@ def test_too_many_paths_are_refused(function):
 
 def test_the_limit_itself_is_allowed():
     assert len(paths_of(lambda x: [max(item, 0) for item in x[:8]])) == MAX_PATHS
+
+
+def test_too_many_paths_are_refused_without_scoring_the_sites_on_each():
+    scored = []
+
+    class Counted(lj.Distribution):
+        def logpdf(self, x):
+            scored.append(x)
+            return -(x**2)
+
+    @lj.model
+    def folded(count, ladder):
+        x = lj.sample("x", Counted(), shape=count)
+        lj.sample("y", lj.Normal(x[:2], 1), obs=np.ma.masked_array([0.0, 1.0], [True, False]))
+        for k in range(count):
+            if x[k] < 0:
+                continue
+            if ladder:
+                lj.factor("first", float(k))
+                break
+
+    with pytest.raises(lj.ModelError, match="more than 256 paths") as caught:
+        lj.LogDensityFunction(folded(9, ladder=False))
+    assert len(scored) == 1
+    assert "test_branches.py" in caught.value.where
+    # Many tests on one path need not be many paths.
+    x = np.array([*-np.ones(11), 1.0, 0.0])
+    expected = -12 + 11 + 2 * stats.norm.logpdf(0) - 0.5 * (1 + 4)
+    assert lj.LogDensityFunction(folded(12, ladder=True))(x) == pytest.approx(expected)

@@ -1,7 +1,7 @@
 """The scalar families whose densities are formulas of the C++ core."""
 
 from collections.abc import Callable
-from functools import cache, reduce
+from functools import cache, lru_cache, reduce
 from operator import and_
 from typing import Any
 
@@ -32,6 +32,11 @@ def _on_numbers(family: str) -> tuple[Callable[..., Any], Callable[..., bool]]:
     return formula.at, formula.accepts
 
 
+@lru_cache(256)  # A loop gives the same numbers again and again.
+def _find_invalid(family: str, position: int, value: Any) -> tuple[int, str] | None:
+    return find_formula(family + ".logpdf").find_invalid(position, value)
+
+
 class Family(Distribution):
     """A subclass names its `formula`, passes its parameters in the formula's order, and spells
     `_draw(noise, *parameters)` with operations that work on arrays and traced values alike."""
@@ -47,7 +52,9 @@ class Family(Distribution):
     def __init__(self, **parameters: Any) -> None:
         shapes = None
         for name, value in parameters.items():
-            if isinstance(value, _NUMBER):
+            if type(value) is Traced and not value.shape and not value.node.is_constant:
+                self._traced = True  # This is what a long loop gives.
+            elif isinstance(value, _NUMBER):
                 value = parameters[name] = float(value)
             else:
                 value = parameters[name] = as_parameter(value)
@@ -137,9 +144,11 @@ class Family(Distribution):
         self._checked = True
 
     def _check_each(self) -> None:
-        formula = find_formula(self.formula + ".logpdf")
         for position, (name, value) in enumerate(self.parameters.items()):
-            if type(value) is not Traced and (fault := formula.find_invalid(position, value)):
+            if type(value) is Traced:
+                continue
+            find = _find_invalid if type(value) is float else _find_invalid.__wrapped__
+            if fault := find(self.formula, position, value):
                 index, expected = fault
                 if np.ndim(value):
                     name += str([int(each) for each in np.unravel_index(index, value.shape)])

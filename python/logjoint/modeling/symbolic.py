@@ -5,16 +5,21 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from logjoint.errors import ModelError
+from logjoint.graph import build as g
 from logjoint.graph.collector import collector_paused
 from logjoint.graph.node import Node
-from logjoint.graph.tracing import Path, explore
+from logjoint.graph.tracing import Path, explore, symbol
 from logjoint.modeling import stacking
 from logjoint.modeling.branching import merge_results, merge_sites
 from logjoint.modeling.graph_checks import check_coords, check_graph
 from logjoint.modeling.models import Model, as_model
 from logjoint.modeling.randomness import without_own_draws
-from logjoint.modeling.site import Role
+from logjoint.modeling.operands import as_operand
+from logjoint.modeling.parts import Part
+from logjoint.modeling.site import Role, Site
 from logjoint.modeling.site_graph import SiteGraph, total
 from logjoint.modeling.symbolic_loops import SymbolicRun
 from logjoint.modeling.variables import Variable, assemble_variables
@@ -68,8 +73,8 @@ def trace_model(
         return graph
 
     def trace() -> tuple[SymbolicRun, list[Path]]:
-        run = SymbolicRun(model, free, dynamic, until)
-        return run, explore(partial(run.recorded, run.scope, None, run.execute))
+        run, scout = SymbolicRun(model, free, dynamic, until), _Scout(model, None, dynamic, until)
+        return run, explore(*(partial(x.recorded, x.scope, None, x.execute) for x in (run, scout)))
 
     run, paths = without_own_draws(as_model(model), trace, lambda traced: _nodes_of(traced[1]))
     check_coords(run.coords, run.dim_lengths)
@@ -89,3 +94,22 @@ def trace_model(
 def _nodes_of(paths: list[Path]) -> list[Node]:
     sites = [visit.site for path in paths if path.error is None for visit in path.result[0]]
     return [node for site in sites for node in (site.value, site.log_density)]
+
+
+class _Scout(SymbolicRun):
+    """Takes a model's branches. Outside scans, it neither checks sites nor records them."""
+
+    def sample(self, address: Any, distribution: Any, obs: Any, *rest: Any, **named: Any) -> Any:
+        if isinstance(obs, float | int | np.number) and not self.scope.conditionings:
+            return as_operand(obs)
+        return super().sample(address, distribution, obs, *rest, **named)
+
+    def visit(self, site: Site) -> None:
+        if self.loop is not None:
+            super().visit(site)
+        elif site.value is None:
+            kind = int if site.distribution.is_discrete else float
+            site.value = symbol(g.placeholder(site.shape), kind)
+
+    def visit_part(self, whole: Site, part: Part) -> None:
+        self.visit(part.site)

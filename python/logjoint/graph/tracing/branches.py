@@ -120,11 +120,12 @@ def decide(question: Node) -> bool:
     return run.answers[key]
 
 
-def explore(function: Callable[[], Any]) -> list[Path]:
+def explore(function: Callable[[], Any], scout: Callable[[], Any] | None = None) -> list[Path]:
     """Call `function` once for each path through its branches on traced values.
 
     Exactly one condition is 1 at any point. An exception is kept with its path, unless no path
-    gets through or it says that the code cannot be traced.
+    gets through or it says that the code cannot be traced. `scout` takes the same branches with
+    less work, and is used to find out sooner that there are too many paths.
     """
     paths: list[Path] = []
     scripts: list[list[bool]] = [[]]
@@ -154,12 +155,24 @@ def explore(function: Callable[[], Any]) -> list[Path]:
         # An `except` that was meant for a bad point would otherwise be taken at every point.
         for swallowed in filter(TracingError.was_swallowed, errors):
             raise swallowed
+        if scout and 2 ** len(run.decisions) > MAX_PATHS:
+            _count_paths(scout)
+            scout = None
         paths.append(Path(condition_of(run.decisions), result, failure, run.decisions))
         scripts += [[*script[:number], False] for number in range(given, len(script))]
     paths.sort(key=lambda path: [not answer for _, answer in path.decisions])
     if paths[0].error is not None and all(path.error is not None for path in paths):
         raise paths[0].error
     return paths
+
+
+def _count_paths(scout: Callable[[], Any]) -> None:
+    try:
+        explore(scout)
+    except TracingError:
+        raise
+    except Exception:
+        return  # If this is a fault of the model's, the paths themselves will meet it.
 
 
 def merge(paths: Sequence[Sequence[Any]]) -> Node:

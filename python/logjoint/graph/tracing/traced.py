@@ -39,7 +39,7 @@ _ARITHMETIC = {"add": "add", "subtract": "sub", "multiply": "mul", "divide": "di
 
 
 def _operator(name: str, reflected: bool = False) -> Callable[["Traced", Any], "Traced"]:
-    op = _ARITHMETIC.get(name, "")
+    op, is_power = _ARITHMETIC.get(name, ""), name == "power" and not reflected
 
     def method(self: "Traced", other: Any) -> Any:
         kind = type(other)
@@ -55,12 +55,17 @@ def _operator(name: str, reflected: bool = False) -> Callable[["Traced", Any], "
             if op and self.dtype is FLOAT:  # This is most of what a long loop does.
                 own = self._node if self.window is None else self.node
                 return Traced(apply(op, operand, own) if reflected else apply(op, own, operand))
+            if is_power and kind is int and other == 2 and self.dtype is FLOAT:
+                return Traced(apply("square", self.node))
             other = as_traced(other)
             return UFUNCS[name](other, self) if reflected else UFUNCS[name](self, other)
         except ValueError as error:
             blame(name, (other, self) if reflected else (self, other), error)
 
     return method
+
+
+_REFLECTED = {name: _operator(name, reflected=True) for name in _ARITHMETIC}
 
 
 def _operators(name: str) -> tuple[Callable[["Traced", Any], "Traced"], ...]:
@@ -284,6 +289,8 @@ class Traced:
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Any:
         name = ufunc.__name__
         if method == "__call__" and not kwargs and name in UFUNCS:
+            if name in _REFLECTED and type(args[0]) in NUMBERS:  # as in y[n] - level
+                return _REFLECTED[name](self, args[0])
             try:
                 return UFUNCS[name](*map(as_traced, args))
             except ValueError as error:

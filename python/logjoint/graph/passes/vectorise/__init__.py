@@ -16,7 +16,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from logjoint.graph.collector import collector_paused
-from logjoint.graph.node import Node, topological
+from logjoint.graph.node import Node
 from logjoint.graph.ops.deferred import spelt_out
 from logjoint.graph.passes.vectorise.chains import Chain, find_chains
 from logjoint.graph.passes.vectorise.emit import emit
@@ -38,16 +38,16 @@ __all__ = ["vectorise"]
 @collector_paused()
 def vectorise(roots: Sequence[Node]) -> list[Node]:
     """Nodes with the same values as the roots, up to the order in which sums are taken."""
-    order = topological(roots)
-    if "scan" in {node.op for node in order}:
+    table = Table(roots, {})
+    if len(table.select(lambda node: node.op == "scan")):
         roots = side_by_side(with_steps_packed(roots, _packed))
-        order = topological(roots)
-    roots = _packed(roots) if has_repeats(order) else roots
+        table = Table(roots, {})
+    roots = _packed(roots, table) if has_repeats(table.nodes) else roots
     return with_tiny_steps_recast(spelt_out(roots))
 
 
-def _packed(roots: Sequence[Node]) -> list[Node]:
-    table = Table(roots, {})
+def _packed(roots: Sequence[Node], table: Table | None = None) -> list[Node]:
+    table = table or Table(roots, {})
     chains = find_chains(table)
     if forward := loops_as_markov_chains(roots, table, chains, vectorise):
         return forward

@@ -199,7 +199,7 @@ def _pooled(sources: Sources) -> Sources:
 
 
 def _constants(values: list[Array]) -> Column:
-    if all(value is values[0] for value in values):
+    if len(set(map(id, values))) == 1:
         return Column(g.constant(values[0]), False)
     stacked = np.array(values, dtype=np.float64)
     bits = stacked.view(np.int64)

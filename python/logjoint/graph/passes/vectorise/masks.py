@@ -20,7 +20,7 @@ _NO_GROUP = -1
 def join_masked(table: Table) -> dict[Node, Node]:
     """Replacements for chains of `where`, and for sums of products with indicators."""
     nodes, replacements, seen = table.nodes, {}, set[int]()
-    tops = [k for k, x in enumerate(nodes) if x.size >= _FEWEST_ROWS and x.op in ("where", "add")]
+    tops = table.select(lambda x: x.size >= _FEWEST_ROWS and x.op in ("where", "add")).tolist()
     for top in reversed(tops):
         node = nodes[top]
         if top in seen or node.ndim > 1:

@@ -25,9 +25,11 @@ def join_groups(table: Table) -> dict[Node, Node]:
     """Replacements for the sums and concatenations of like vector expressions."""
     nodes, alike = table.nodes, defaultdict(list)
     # Sums of one depth cannot depend on each other.
-    for number in [k for k, x in enumerate(nodes) if x.op == "sum" and x.args[0].ndim == 1]:
-        alike[table.depth[number]].append(nodes[number])
-    replacements = {x: joined for x in nodes if x.op == "assemble" and (joined := _in_one_piece(x))}
+    for number in table.select(lambda x: x.op == "sum" and not x.shape).tolist():
+        if nodes[number].args[0].ndim == 1:
+            alike[table.depth[number]].append(nodes[number])
+    stacks = (nodes[k] for k in table.select(lambda x: x.op == "assemble").tolist())
+    replacements = {x: joined for x in stacks if (joined := _in_one_piece(x))}
     for level in alike.values():
         if not _worth_joining([node.args[0] for node in level]):
             continue

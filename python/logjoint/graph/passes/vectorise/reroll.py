@@ -38,7 +38,7 @@ Slot = tuple[Shape, int]
 def reroll(table: Table, chains: Sequence[Chain], side_by_side: bool) -> dict[Node, Node]:
     """For the nodes carried from step to step, their replacements: rows of a scan's result."""
     numbers: dict[Code, int] = {}
-    described = [list(describe(table, chain, numbers)) for chain in chains]
+    described = [describe(table, chain, numbers) for chain in chains]
     codes = list(numbers)
     counts = Counter(step.code for steps in described for step in steps)
     alike = defaultdict(list)

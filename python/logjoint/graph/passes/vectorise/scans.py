@@ -89,7 +89,7 @@ def loops_as_markov_chains(
     (root,), nodes = roots, table.nodes
     for chain in chains:
         restated = loop_on_logarithms(
-            root, map(nodes.__getitem__, chain.nodes), nodes[chain.ends[1]]
+            root, map(nodes.__getitem__, chain.nodes.tolist()), nodes[chain.ends[1]]
         )
         if restated is None:
             return None

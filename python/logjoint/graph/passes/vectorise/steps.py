@@ -1,12 +1,13 @@
 """Describes each step of a chain with no reference to its place in the chain."""
 
-from bisect import bisect_left
-from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from logjoint.graph.node import Shape
+import numpy as np
+
+from logjoint import _core
+from logjoint.graph.node import Array, Shape
 from logjoint.graph.passes.vectorise.chains import Chain
-from logjoint.graph.passes.vectorise.table import LARGEST_ROW, Table
+from logjoint.graph.passes.vectorise.table import Table
 
 _MOST_CARRIED = 64
 _LONGEST_HEAD = 4
@@ -29,73 +30,35 @@ class Step(NamedTuple):
     after: list[int]
 
 
-def describe(table: Table, chain: Chain, numbers: dict[Code, int]) -> Iterator[Step]:
-    nodes, args, inside = table.nodes, table.args, chain.nodes
-    bodies, last_use = _bodies(table, chain)
-    before = [x for x in bodies[0] if last_use[x] > 0]
-    for t, body in enumerate(bodies[1:], 1):
-        if len(before) > _MOST_CARRIED:
-            return
-        values = {x: k for k, x in enumerate(before)}
-        lines: list[tuple[Any, ...]] = []
-        inputs = []
-        for number in body:
-            operands = []
-            for arg in args[number]:
-                if arg in inside:
-                    operands.append(values[arg])
-                else:
-                    operands.append(len(before) + len(lines))
-                    lines.append(
-                        (nodes[arg].shape, nodes[arg].size > LARGEST_ROW and table.family[arg])
-                    )
-                    inputs.append(arg)
-            values[number] = len(before) + len(lines)
-            node = nodes[number]
-            lines.append((node.op, node.attr, node.shape, tuple(operands)))
-        after = [x for x in values if last_use[x] > t]
-        carried = tuple([nodes[x].shape for x in before])
-        code = Code(carried, tuple(lines), tuple([values[x] for x in after]))
-        yield Step(numbers.setdefault(code, len(numbers)), before, inputs, after)
-        before = after
+def describe(table: Table, chain: Chain, numbers: dict[Code, int]) -> list[Step]:
+    """All but the first step, which only leads up to the first end. Adds to `numbers`."""
+    codes, steps = _core.describe_steps(
+        table.native, *_bodies(table, chain), len(chain.ends), _MOST_CARRIED
+    )
+    known = [-1, *(numbers.setdefault(Code(*code), len(numbers)) for code in codes[1:])]
+    return [Step(known[code], before, inputs, after) for code, before, inputs, after in steps[1:]]
 
 
-def _bodies(table: Table, chain: Chain) -> tuple[list[list[int]], dict[int, int]]:
-    """The nodes of each step in order, and for each node the last step that uses it."""
-    args, inside, depth = table.args, chain.nodes, table.depth
-    bodies: list[list[int]] = []
-    last_use: dict[int, int] = {}
-    for t, end in enumerate(chain.ends):
-        body, stack = [], [(end, iter(args[end]))]
-        while stack:
-            for arg in stack[-1][1]:
-                if arg in inside:
-                    new, last_use[arg] = arg not in last_use, t
-                    if new:
-                        stack.append((arg, iter(args[arg])))
-                        break
-            else:
-                body.append(stack.pop()[0])
-        last_use[end] = t + 1
-        bodies.append(body)
-    carried = _carried(table, bodies, last_use)
-    if carried <= len(bodies):
-        return bodies, last_use
+def _bodies(table: Table, chain: Chain) -> tuple[Array, Array, Array]:
+    """The nodes in order, with the step of each and the last step that uses it."""
+
+    def with_last_uses(nodes: Array, steps: Array) -> tuple[Array, Array, Array]:
+        last_uses = _core.last_uses(table.native, nodes, steps)
+        return nodes, steps, np.where(nodes == chain.ends[-1], count, last_uses)
+
+    def carried(nodes: Array, steps: Array, last_uses: Array) -> int:
+        """How many elements pass from one step to the next, over all the steps."""
+        return (last_uses - steps) @ table.arrays.size[nodes]
+
+    count, depth = len(chain.ends), table.arrays.depth
+    by_need = with_last_uses(chain.nodes, chain.steps)
+    if carried(*by_need) <= count:
+        return by_need
     # Values that advance together carry less if each joins the step that ends at its depth.
-    level, reached = [list[int]() for _ in bodies], [depth[end] for end in chain.ends]
-    for t, body in enumerate(bodies):
-        for x in body:
-            level[bisect_left(reached, depth[x], hi=t)].append(x)
-    uses = {arg: t for t, body in enumerate(level) for x in body for arg in args[x]}
-    uses[chain.ends[-1]] = len(level)
-    is_less = _carried(table, level, uses) < carried - len(bodies) // 2
-    return (level, uses) if is_less else (bodies, last_use)
-
-
-def _carried(table: Table, bodies: list[list[int]], last_use: dict[int, int]) -> int:
-    """How many elements pass from one step to the next, over all the steps."""
-    nodes = table.nodes
-    return sum((last_use[x] - t) * nodes[x].size for t, body in enumerate(bodies) for x in body)
+    levels = np.minimum(depth[chain.ends].searchsorted(depth[chain.nodes]), chain.steps)
+    order = np.argsort(levels, kind="stable")
+    by_depth = with_last_uses(chain.nodes[order], levels[order])
+    return by_depth if carried(*by_depth) < carried(*by_need) - count // 2 else by_need
 
 
 def with_head(table: Table, run: list[Step], code: Code) -> list[Step]:

@@ -1,15 +1,22 @@
 """The graph as lists by node number, arguments first, with what later steps ask of each node."""
 
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from functools import cached_property
+from operator import attrgetter
+from typing import NamedTuple
+
+import numpy as np
 
 from logjoint import _core
-from logjoint.graph.node import Node
+from logjoint.graph.node import Array, Node
 from logjoint.graph.strides import Placement, compose
 
 FEWEST_ROWS = 8  # Fewer run as well as scalar code.
 LARGEST_ROW = 1024  # Larger nodes are arrays already.
 _NEVER_PACKED = frozenset({"constant", "placeholder", "stream", "random_draw", "callback", "scan"})
+
+_OP_AND_SHAPE, _ATTR, _ARGS = attrgetter("op", "shape"), attrgetter("attr"), attrgetter("args")
 
 
 class CycleError(Exception):
@@ -27,21 +34,32 @@ def can_pack(node: Node) -> bool:
 
 def all_equal(nodes: Sequence[Node]) -> bool:
     """Whether the nodes surely have one value, as when a loop recomputes `1 - rate` each time."""
+    if len(nodes) > 2 and not all_equal([nodes[0], nodes[-1]]):
+        return False
     columns = [nodes]
     for column in columns:
         first = column[0]
         if column.count(first) == len(column):
             continue
-        if len(columns) > 64 or any(x.op != first.op or x.shape != first.shape for x in column):
+        if len(columns) > 64 or len(set(map(_OP_AND_SHAPE, column))) > 1:
             return False
+        attrs = list(map(_ATTR, column))
         if first.is_constant:
-            bits = first.value.tobytes()
-            if any(x.attr is not first.attr and x.value.tobytes() != bits for x in column):
+            if not have_same_bits(attrs):
                 return False
-        elif not first.args or any(x.attr != first.attr for x in column):
+        elif not first.args or attrs.count(first.attr) < len(attrs):
             return False
-        columns += zip(*(x.args for x in column), strict=True)
+        columns += zip(*map(_ARGS, column), strict=True)
     return True
+
+
+def have_same_bits(arrays: list[Array]) -> bool:
+    """For arrays of one shape, as float64."""
+    distinct = list(dict(zip(map(id, arrays), arrays, strict=True)).values())
+    if len(distinct) == 1:
+        return True
+    bits = np.array(distinct, np.float64).view(np.int64)
+    return not np.count_nonzero(bits != bits[0])
 
 
 def has_repeats(nodes: Sequence[Node]) -> bool:
@@ -58,6 +76,17 @@ def has_repeats(nodes: Sequence[Node]) -> bool:
     return max(counts.values(), default=0) >= FEWEST_ROWS
 
 
+class Arrays(NamedTuple):
+    """By node, for NumPy. Nodes of one *kind* have the same op or formula, and the same shape."""
+
+    kind: Array
+    size: Array
+    uses: Array
+    depth: Array
+    starts: Array  # of each node's share of `args`, and then their length
+    args: Array
+
+
 class Table:
     """Nodes of one *family* apply the same ops to different constants and array elements.
 
@@ -67,19 +96,32 @@ class Table:
     """
 
     def __init__(self, roots: Sequence[Node], replacements: dict[Node, Node]) -> None:
-        columns = _core.tabulate(tuple(roots), replacements, _NEVER_PACKED, LARGEST_ROW, compose)
-        if columns is None:
+        self.native = _core.tabulate(
+            tuple(roots), replacements, _NEVER_PACKED, LARGEST_ROW, compose
+        )
+        if self.native is None:
             raise CycleError
-        self.nodes: list[Node] = columns[0]
-        self.args: list[tuple[int, ...]] = columns[1]
-        self.roots: tuple[int, ...] = columns[2]
-        self.uses: list[int] = columns[3]
-        self.is_sum: list[bool] = columns[4]
-        self.family: list[int] = columns[5]  # named by its first member
-        self.depth: list[int] = columns[6]
+        lists = self.native.lists()
+        self.nodes: list[Node] = lists[0]
+        self.roots: tuple[int, ...] = lists[1]
+        self.is_sum: list[bool] = lists[2]
+        self.family: list[int] = lists[3]  # named by its first member
         # A view is an *element*: it is never computed, but read from this node when it is needed.
-        self.base: list[int] = columns[7]
-        self.places: dict[int, Placement] = columns[8]  # where each element lies in its base
+        self.base: list[int] = lists[4]
+        self.places: dict[int, Placement] = lists[5]  # where each element lies in its base
+        self._first_of_kind: list[int] = lists[6]
+        self.arrays = Arrays(*self.native.arrays())
+        self.uses: list[int] = self.arrays.uses.tolist()
+        self.depth: list[int] = self.arrays.depth.tolist()
+
+    @cached_property
+    def args(self) -> list[tuple[int, ...]]:
+        return self.native.args()
+
+    def select(self, test: Callable[[Node], bool]) -> Array:
+        """The numbers of the nodes that pass a test which needs only their kind."""
+        passed = np.array([test(self.nodes[x]) for x in self._first_of_kind], bool)
+        return passed[self.arrays.kind].nonzero()[0]
 
     def reading_order(self, group: list[int]) -> list[tuple[int, int]]:
         """If each node reads its own element of an array, the offsets and nodes, in order."""
