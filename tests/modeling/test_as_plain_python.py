@@ -248,7 +248,8 @@ def test_sorted_rows_may_be_read_by_position_and_counts_by_label():
 def test_data_means_what_it_meant_before_it_was_bound(code, data):
     model = lj.model(lambda data: lj.factor("f", code(lj.sample("b", lj.Flat(), shape=3), data)))
     assert lj.LogDensityFunction(model(data))(POINT) == pytest.approx(code(POINT, data))
-    assert lj.log_joint(model(data), {"b": POINT}) == pytest.approx(code(POINT, data))
+    copied = pickle.loads(pickle.dumps(model(data)))
+    assert lj.log_joint(copied, {"b": POINT}) == pytest.approx(code(POINT, data))
 
 
 def test_joining_a_list_to_what_was_a_list_is_refused():

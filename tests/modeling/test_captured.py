@@ -193,3 +193,16 @@ def test_an_empty_container_is_copied_unless_some_code_may_fill_it():
 
     lj.evaluate(lj.model(lambda: note(log))())
     assert log == [1]
+
+
+def test_an_estimator_may_store_its_results_beside_its_model():
+    class Estimator:
+        def __init__(self):
+            self.scale, self.mean = 2.0, None
+
+        def fit(self, y):
+            model = scaled(lambda y: self.scale * y.mean(), y)
+            self.mean = 5.0
+            return model
+
+    assert_scale(Estimator().fit([1.0]), 2)

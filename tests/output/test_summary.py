@@ -107,6 +107,7 @@ def test_constant_cells_are_fine_but_a_constant_parameter_is_not():
     factor = normal(2, 2) * np.tri(2)
     assert not lj.VNChain({"L": factor, "c": np.ones((4, 1000))}, sampled=["L"]).diagnose()
     assert "stuck" in kinds(lj.VNChain({"c": np.ones((4, 1000))}, sampled=["c"]))
+    assert "stuck" in kinds(lj.VNChain({"k": np.ones((4, 1000), int)}, sampled=["k"]))
 
 
 def test_short_and_incomplete_runs_say_so():

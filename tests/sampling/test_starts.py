@@ -209,3 +209,13 @@ def test_a_black_box_needs_a_gradient_only_for_nuts():
     with pytest.raises(lj.ModelError, match="vjp"):
         quiet(boxed())
     assert quiet(boxed(), lj.Slice(), warmup=50)["x"].var() == pytest.approx(0.5, abs=0.05)
+
+
+@pytest.mark.parametrize("family", [lj.LogNormal, lj.Gamma, lj.Weibull])
+def test_an_observation_that_no_start_explains_is_named(family):
+    @lj.model
+    def model(y):
+        lj.sample("y", family(lj.sample("a", lj.HalfNormal(1)), 1), obs=y)
+
+    with pytest.raises(lj.ModelError, match=r"the observation at y\[1\] is 0\)"):
+        lj.mcmc(model([2.0, 0.0]), rng=1)

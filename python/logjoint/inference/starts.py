@@ -226,7 +226,9 @@ class Starts:
             site = faults.most_common(1)[0][0]
             if site.failure is not None:
                 return site.error(f"the model raises {site.failure!r} {at}")
-            detail = self._bad_parameter(site, points[0])
+            detail = self._bad_parameter(site, points[0]) or self._bad_datum(
+                site, known[site], points
+            )
             return site.error(
                 f"no chain can start, as its log density is not finite {at}{detail}. {advice}"
             )
@@ -252,6 +254,20 @@ class Starts:
                 site.distribution.map_parameters(concrete).check_parameters()
         except ModelError as error:
             return f" ({error.problem})"
+        return ""
+
+    def _bad_datum(self, site: SiteGraph, terms: Node, points: list[Array]) -> str:
+        """The first observation that no point explains, such as a 0 under a `LogNormal`."""
+        if (
+            site.role is not Role.OBSERVED
+            or not site.value.is_constant
+            or terms.shape != site.shape
+        ):
+            return ""
+        found = [evaluate([terms], {self._space.x: self._as_user(point)})[0] for point in points]
+        for cell in np.argwhere(~np.isfinite(found).any(axis=0)).tolist():
+            where = f" at {site.address.at(tuple(cell))}" if cell else ""
+            return f" (the observation{where} is {site.value.value[tuple(cell)]:.15g})"
         return ""
 
 

@@ -65,7 +65,7 @@ def captured(function: Any, arguments: dict[str, Any]) -> tuple[Any, dict[str, A
         if capture.changes_an_argument:  # An empty container may be there for that code to fill.
             shared.update(capture.empty)
         if shared.isdisjoint(capture.data):
-            return *result, capture.left_shared()
+            return *result, capture.left_shared(arguments)
 
 
 def _is_generator(value: Any) -> bool:
@@ -96,13 +96,15 @@ class _Capture:
         self.changes_an_argument = False
         self.uncopied: list[Any] = []
 
-    def left_shared(self) -> Shared:
+    def left_shared(self, arguments: dict[str, Any]) -> Shared:
         if not self.copies_data or not self.uncopied:
             return Shared()
         generators = [x for x in self.uncopied if _is_generator(x)]
         own = list(filter(self.ownership.is_users_value, map(undecorated, self.uncopied)))
         functions = [x for x, _ in self.code.values() if type(x) is FunctionType]
-        watches = Watcher(self.ownership.is_users_value).watches(own, functions) if own else ()
+        watches = (
+            Watcher(self.ownership.is_users_value, arguments).watches(own, functions) if own else ()
+        )
         return Shared(tuple(watches), tuple(generators))
 
     def take(self, value: Any, depth: int = 0) -> Any:

@@ -18,6 +18,7 @@ class Facts(NamedTuple):
 
     globals: set[str]
     attributes: set[str]
+    members: set[tuple[str, str]]  # ("x", "a") and ("x", "b") for `x.a.b`
     assigned_cells: set[str]
     assigned_globals: set[str]
     changed: set[str]  # as in `name[i] = x`, `name.count += 1` or `name.append(x)`
@@ -37,6 +38,7 @@ def facts_of(code: CodeType) -> Facts:
         op, name, (line, last_line, column, last_column) = step.opname, step.argval, _span(step)
         if op in _ATTRIBUTE_READS:
             facts.attributes.add(name)
+            facts.members.add((loads.get((line, column), second), name))
             owners.setdefault((line, column), set()).add(name)
         elif words := _loaded(step):
             loads[line, column] = words[0]
@@ -60,7 +62,7 @@ def facts_of(code: CodeType) -> Facts:
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
             for mine, inner in zip(facts, facts_of(constant), strict=True):
-                mine.update(inner)
+                mine.update(inner)  # type: ignore[attr-defined]
     return facts
 
 

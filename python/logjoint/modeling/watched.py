@@ -59,12 +59,15 @@ def undecorated(value: Any) -> Any:
 class Watcher:
     """Finds the variables that some shared values lead to, less those that the code changes."""
 
-    def __init__(self, is_users: Callable[[Any], bool]) -> None:
+    def __init__(self, is_users: Callable[[Any], bool], arguments: Mapping[str, Any]) -> None:
         self._is_users = is_users
         self._seen: dict[int, Any] = {}
         self._owners: list[Any] = []
         self._variables: list[tuple[str, str, Callable[[], Any]]] = []  # name, label, reader
         self._attributes = set(_METHODS_OF_A_DISTRIBUTION)
+        # `y.mean()` says nothing of an estimator's `self.mean`, which it may well set after a fit.
+        self._holders = {"self", *(name for name, value in arguments.items() if is_users(value))}
+        self._of_objects: set[str] = set()
         self._changed: set[str] = set()
         self._may_change_any = False  # Whether some code changes what it is handed.
 
@@ -79,8 +82,7 @@ class Watcher:
             (owner, name)
             for owner in self._owners
             for name, member in vars(owner).items()
-            if (id(owner), name) not in taken
-            and (name in self._attributes or (name[:2] == "__" and type(member) is FunctionType))
+            if (id(owner), name) not in taken and self._may_be_read(owner, name, member)
         ]:
             for owner, name in members:
                 taken.add((id(owner), name))
@@ -94,9 +96,20 @@ class Watcher:
             and (contents := _contents(read())) is not None
         ]
 
+    def _may_be_read(self, owner: Any, name: str, member: Any) -> bool:
+        if not isinstance(owner, type | ModuleType):
+            return name in self._of_objects
+        return name in self._attributes or (name[:2] == "__" and type(member) is FunctionType)
+
     def _note_uses(self, function: FunctionType) -> None:
         facts = facts_of(function.__code__)
         self._attributes |= facts.attributes
+        outside = function.__globals__ | {k: _held(x) for k, x in read_cells(function).items()}
+        self._of_objects.update(
+            member
+            for name, member in facts.members
+            if name in self._holders or self._is_users(outside.get(name))
+        )
         self._changed |= facts.assigned_globals | facts.assigned_cells | facts.changed
         if function.__name__ not in CONSTRUCTORS:
             self._changed |= facts.changed_attributes

@@ -106,16 +106,14 @@ def _stuck(table: Statistics, run: Run) -> Iterator[Problem]:
     names = [
         variable.name
         for number, variable in enumerate(table.variables)
-        if number not in moving
-        and variable.name in (run.sampled or ())
-        and variable.draws.dtype.kind == "f"
-        and variable.draws.size
+        if number not in moving and variable.name in (run.sampled or ()) and variable.draws.size
     ]
     if names:
         yield Problem(
             "stuck",
             f"The sampler never moved {_in_words(names)}. Try other starting values (init=) or "
-            "another sampler, and look for a jump in the density or a very small scale.",
+            "another sampler, and look for a jump in the density, a very small scale, or discrete "
+            "values that can only change together.",
             tuple(names),
         )
 

@@ -103,6 +103,8 @@ class _Binder:
                 return _masked(value)
             if isinstance(value, Data) and is_frozen(value):
                 return value
+            if isinstance(value, Tuples):
+                return _frozen(widened(value)).view(Tuples)
             if isinstance(value, Column) and value.source is not None:
                 return column_of(_frozen(widened(value)), value.source, value.is_pure)
             return as_traced(value) if is_traced(value) else _frozen(widened(value))

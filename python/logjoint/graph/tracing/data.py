@@ -205,6 +205,9 @@ class Tuples(Data):
         item.was_tuple = isinstance(key, int | np.integer)
         return item
 
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        return np.ndarray.view, (self.view(np.ndarray), Tuples)
+
 
 def _refuse_joining(operands: tuple[Any, ...]) -> None:
     """`[0] + edges` was written for a list. Longer lists fail to broadcast."""
