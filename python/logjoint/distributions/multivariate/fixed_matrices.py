@@ -42,7 +42,7 @@ def shifted_distance(
     is_full = [np.count_nonzero(x.matrix) > np.count_nonzero(x.matrix.diagonal()) for x in terms]
     if sum(is_full) != 1 or len(terms) < 2:
         return None
-    scale, fixed = terms[is_full.index(True)]
+    scale, fixed = terms[int(np.argmax(is_full))]
     others = [x for x, full in zip(terms, is_full, strict=True) if not full]
     diagonal = np.abs(others[0].matrix.diagonal())
     ratios = [x.matrix.diagonal() / diagonal for x in others]
