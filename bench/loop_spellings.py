@@ -4,11 +4,7 @@ import numpy as np
 
 import logjoint as lj
 
-from .spellings import Spellings, spellings
-
-
-def _in_bugs(text: str, **data: object) -> Spellings:
-    return {"BUGS": lambda: lj.bugs.compile(text, data)}
+from .spellings import Spellings, in_bugs, spellings
 
 
 def ragged(J: int = 60) -> Spellings:
@@ -79,8 +75,8 @@ def choices(N: int = 500, K: int = 4, D: int = 3) -> Spellings:
         y[n] ~ dcat(p[n, ])
       }
     }"""
-    in_bugs = _in_bugs(text, N=N, K=K, D=D, X=X, y=y + 1)
-    return spellings([logits, shares, lists_by_hand], X, y) | in_bugs
+    bugs = in_bugs(text, N=N, K=K, D=D, X=X, y=y + 1)
+    return spellings([logits, shares, lists_by_hand], X, y) | bugs
 
 
 def moving_average(T: int = 500, Q: int = 2) -> Spellings:
@@ -153,7 +149,25 @@ def forward(T: int = 300, K: int = 3) -> Spellings:
             lj.factor(("y", t), np.log(chances.sum()))
             chances = chances / chances.sum() @ moves
 
-    return spellings([family, scan, three_loops, rescaled_probabilities], y)
+    def rescaled_in_a_scan(y):
+        moves, means = priors()
+
+        def step(chances, value):
+            chances = chances * np.exp(lj.Normal(means, 1).logpdf(value))
+            return chances / chances.sum() @ moves, np.log(chances.sum())
+
+        lj.factor("y", lj.scan(step, first, y)[1])
+
+    def product_of_matrices(y):
+        moves, means = priors()
+        fits = 10 * np.exp(lj.Normal(means, 1).logpdf(y[:, None]))  # Ten keeps it from underflow.
+        product = np.diag(fits[0])
+        for fit in fits[1:]:
+            product = product @ moves @ np.diag(fit)
+        lj.factor("y", np.log(np.sum(first @ product)))
+
+    on_probabilities = [rescaled_probabilities, rescaled_in_a_scan, product_of_matrices]
+    return spellings([family, scan, three_loops, *on_probabilities], y)
 
 
 def learning(J: int = 30, T: int = 50) -> Spellings:
@@ -206,7 +220,7 @@ def walk(T: int = 500) -> Spellings:
             lj.sample(("y", t), lj.Poisson(log_rate=step[: t + 1].sum() / 10), obs=y[t])
 
     text = "model { for (t in 1:T) { z[t] ~ dnorm(0, 1); y[t] ~ dpois(exp(sum(z[1:t]) / 10)) } }"
-    return spellings([cumsum, triangular_matrix, sums_of_prefixes], y) | _in_bugs(text, T=T, y=y)
+    return spellings([cumsum, triangular_matrix, sums_of_prefixes], y) | in_bugs(text, T=T, y=y)
 
 
 GROUPS = {x.__name__: x for x in (ragged, choices, moving_average, forward, learning, walk)}

@@ -7,12 +7,12 @@ import numpy as np
 
 import logjoint as lj
 
-from . import loop_spellings, spellings
+from . import loop_spellings, ported_spellings, spellings
 from .native import gradient_seconds
 from .timing import duration, print_table
 
 GOAL = 1.5
-GROUPS = spellings.GROUPS | loop_spellings.GROUPS
+GROUPS = spellings.GROUPS | loop_spellings.GROUPS | ported_spellings.GROUPS
 
 
 def measure(group: str) -> list[list[object]]:
@@ -40,10 +40,14 @@ def measure(group: str) -> list[list[object]]:
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m bench.rewrites", description=__doc__)
     parser.add_argument("--models", nargs="+", choices=GROUPS, default=list(GROUPS))
-    rows = [row for group in parser.parse_args().models for row in measure(group)]
+    models = parser.parse_args().models
+    rows = [row for group in models for row in measure(group)]
     print_table("One value and gradient from C", ["spelling", "set-up", "gradient", "x best"], rows)
     within = sum(ratio <= GOAL for *_, ratio in rows)
     print(f"\n{within} of {len(rows)} spellings are within {GOAL}x of the best")
+    for group in ported_spellings.SLOW:
+        if group.__name__ in models:
+            print(f"{group.__name__}: {group.__doc__}")
 
 
 if __name__ == "__main__":

@@ -14,6 +14,10 @@ def spellings(functions: list[Callable[..., None]], *data: object) -> Spellings:
     return {f.__name__.replace("_", " "): partial(lj.model(f), *data) for f in functions}
 
 
+def in_bugs(text: str, **data: object) -> Spellings:
+    return {"BUGS": lambda: lj.bugs.compile(text, data)}
+
+
 def linear(N: int = 1000, K: int = 4) -> Spellings:
     rng = np.random.default_rng(1)
     X = np.column_stack([rng.integers(2, size=(N, 2)), rng.normal(size=(N, K - 2))])
@@ -75,8 +79,7 @@ def linear(N: int = 1000, K: int = 4) -> Spellings:
     }"""
     arrays = [matrix_product, sum_of_columns, product_then_sum, own_log_density]
     loops = [loop_with_dot, nested_loops, loop_that_skips_zeros, filled_array]
-    in_bugs = {"BUGS": lambda: lj.bugs.compile(text, {"N": N, "K": K, "X": X, "y": y})}
-    return spellings(arrays + loops, X, y) | in_bugs
+    return spellings(arrays + loops, X, y) | in_bugs(text, N=N, K=K, X=X, y=y)
 
 
 def logistic(N: int = 2000, J: int = 40) -> Spellings:
@@ -151,7 +154,7 @@ def logistic(N: int = 2000, J: int = 40) -> Spellings:
     data = {"N": N, "J": J, "group": group + 1, "x": x, "y": y}
     arrays = [logits, scaled_after_indexing, expit, odds, own_log_density, vmap]
     loops = [loop_with_helper, loop_with_if, loop_over_groups]
-    return spellings(arrays + loops, group, x, y) | {"BUGS": lambda: lj.bugs.compile(text, data)}
+    return spellings(arrays + loops, group, x, y) | in_bugs(text, **data)
 
 
 def mixture(N: int = 1000) -> Spellings:

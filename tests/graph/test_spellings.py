@@ -1,5 +1,7 @@
 """Spellings that the compiler rearranges, against the same Python run on numbers."""
 
+from functools import reduce
+
 import numpy as np
 import pytest
 from scipy.special import softmax
@@ -293,6 +295,18 @@ def seasons_in_a_list(x):
         level, total = level + x[12] * error / 4, total - error**2
         seasons[t % 12] += x[13] * error
     return total
+
+
+@spelling(markov=1, scan=0)
+def product_of_matrices_between_vectors(x):
+    first, moves, fits = chances(x)
+    return np.log(first @ reduce(np.matmul, [moves * fit for fit in fits]) @ np.ones(3))
+
+
+@spelling()
+def product_of_signed_matrices_times_a_vector(x):
+    turns = [np.eye(3) + value * x[:9].reshape(3, 3) / 4 for value in Y[0]]
+    return np.sum(reduce(np.matmul, turns) @ x[9:12] * x[12:15])
 
 
 def chosen(probs):

@@ -232,6 +232,8 @@ class Writer:
                 "0.5 * h - 0.3 * g + {a}",
                 "np.tanh(0.6 * h + 0.3 * g * {u} + {a})",
                 "np.logaddexp(0.7 * h, {a})",
+                "np.sqrt({p} + {u} * h**2)",
+                "h * np.exp(0.1 * np.tanh({a}))",
                 "np.where({a} > 0.1, 0.5 * h, {a})",
             ]
         )
@@ -361,6 +363,16 @@ class Writer:
             f"lj.factor('$', {'np.log(h.sum())' if scale == '1' else end})"
         )
 
+    def change_point(self) -> None:
+        """A table filled from two sides, for each place at which a series may change."""
+        before, after = (self.array(self.pick([(), ("T",)])) for _ in range(2))
+        test, axis = self.pick(["<", ">=", "==", "% 3 <"]), self.pick([0, 1, 1])
+        self.define(
+            f"$_table = np.where(np.arange(T) {test} np.arange(T)[:, None], {before}, {after})\n"
+            f"$ = lj.Normal($_table, 2).logpdf({self.data(('T',))}).sum({axis}) / T",
+            ("T",),
+        )
+
     def summed_out(self) -> None:
         """Finite latents: one shared by all rows, one a row, one a group, or a Markov chain."""
         if self.discrete:
@@ -411,6 +423,7 @@ FEATURES = {
     "loop": 3,
     "panel": 1,
     "forward": 1,
+    "change_point": 1,
     "summed_out": 1,
 }
 

@@ -17,6 +17,7 @@ from logjoint.graph.passes import elementary, gathers, short_axes, simplify, tra
 from logjoint.graph.passes.coupled import as_coupled_recurrence
 from logjoint.graph.passes.depths import Depths
 from logjoint.graph.passes.expand import expand
+from logjoint.graph.passes.exponentials import merge_exponentials
 from logjoint.graph.passes.ranges import Ranges
 from logjoint.graph.passes.rewrite import rewrite
 from logjoint.graph.passes.terms import regroup_terms
@@ -80,10 +81,14 @@ def density_program(
     """
     passes &= _ALSO_WHEN_CAREFUL if careful else ALL_PASSES
     depths, ranges = Depths(), Ranges(finite=[x])
+    # Before a family sees the product, and again once logarithms have stopped using the factors.
+    merged = merge_exponentials if "simplify" in passes else list
+    (log_density,) = merged([log_density])
     with Builder(_rules(passes, ranges)) as builder:
         (value,) = expand(
             [log_density], is_exact="expand" not in passes, inverts=True, ranges=ranges
         )
+        (value,) = merged([value])
         if "terms" in passes:
             value = regroup_terms(value, passes, depths, ranges)
         builder.rules = _rules(passes, ranges, of_adjoints=True)

@@ -9,7 +9,7 @@ from functools import cache, partial
 
 import numpy as np
 
-from logjoint.graph.node import Node, apply, constant, remake, topological
+from logjoint.graph.node import Node, apply, constant, number, remake, topological
 from logjoint.graph.ops.elementwise import where
 from logjoint.graph.ops.formula import find_formula, formula
 from logjoint.graph.ops.markov import spelt_out_possible
@@ -37,13 +37,13 @@ _BY_LOGITS = {
 def expand(roots: Sequence[Node], is_exact: bool, inverts: bool, ranges: Ranges) -> list[Node]:
     """Makes every node afresh in the active builder. `inverts` turns a / b into a * (1 / b)."""
     order = topological(roots)
-    used, exact = _used_and_exact(roots, order, is_exact)
+    used, exact = _used_and_exact(roots, order, is_exact, ranges)
     new: dict[Node, Node] = {}
     for node in order:
         if node not in used:
             continue
-        if node.op == "optimistic":
-            new[node] = broadcast_to(new[node.args[node in exact]], node.shape)
+        if chosen := _chosen(node, node in exact, ranges):
+            new[node] = broadcast_to(new[chosen], node.shape)
         elif node.size == 0 or node.is_constant:
             new[node] = constant(node.attr) if node.size else zeros(node.shape)
         else:
@@ -68,24 +68,36 @@ def expand(roots: Sequence[Node], is_exact: bool, inverts: bool, ranges: Ranges)
     return [new[root] for root in roots]
 
 
+def _chosen(node: Node, is_exact: bool, ranges: Ranges) -> Node | None:
+    """The argument that stands for the node, if that is known before the program runs."""
+    if node.op == "optimistic":
+        return node.args[is_exact]
+    if node.op != "where" or is_exact or (test := node.args[0]).op != "equal":
+        return None
+    # A guard against zero, as on the base of a power, of what is positive.
+    is_needless = number(test.args[1]) == 0 and ranges[test.args[0]].lowest > 0
+    return node.args[2] if is_needless else None
+
+
 def _is_sensitive(scan: Node) -> bool:
     results = scan.attr.results
-    return any(not x.is_constant for x in _used_and_exact(results, topological(results), False)[1])
+    _, exact = _used_and_exact(results, topological(results), False, Ranges())
+    return any(not x.is_constant for x in exact)
 
 
 def _used_and_exact(
-    roots: Sequence[Node], order: list[Node], is_exact: bool
+    roots: Sequence[Node], order: list[Node], is_exact: bool, ranges: Ranges
 ) -> tuple[set[Node], set[Node]]:
     """The nodes that are left once each optimistic one has chosen, and those that must be exact."""
     used, exact = set(roots), set(roots if is_exact else ())
     for node in reversed(order):
         if node not in used:
             continue
-        args = [node.args[node in exact]] if node.op == "optimistic" else node.args
+        args = [chosen] if (chosen := _chosen(node, node in exact, ranges)) else node.args
         used.update(args)
         if node in exact or (node.op == "scan" and _is_sensitive(node)):
             exact.update(args)
-        elif node.op in _SENSITIVE:
+        elif node.op in _SENSITIVE and not chosen:
             exact.update(args[_SENSITIVE[node.op]])
     return used, exact
 

@@ -133,6 +133,9 @@ class Ranges:
 
     def proves(self, condition: Node) -> bool | None:
         """Whether a comparison holds everywhere, fails everywhere, or cannot be told."""
+        if condition.op == "where":
+            first, second = map(self.proves, condition.args[1:])
+            return first if first == second else None
         if condition.op not in ("less", "less_equal"):
             return None
         left, right = (self[arg] for arg in condition.args)

@@ -30,9 +30,11 @@ from logjoint.graph.ops.movement import (
 from logjoint.graph.ops.products import design, matmul
 from logjoint.graph.ops.recurrence import IN_BLOCKS
 from logjoint.graph.ops.reduction import reduce_sum
+from logjoint.graph.passes import carries
 from logjoint.graph.passes.affine import through_constant_map
 from logjoint.graph.passes.shifts import join_shifted_parts
-from logjoint.graph.strides import compose, placed, row_major
+from logjoint.graph.passes.switches import sum_each_side
+from logjoint.graph.strides import compose, placed
 
 _MOST_PARTS_SEARCHED = 32
 _LARGEST_INVERTED, _WORST_CONDITION_INVERTED = 128, 1e4
@@ -74,21 +76,8 @@ def _view_of_assembled(node: Node) -> Node | None:
 def _assemble(node: Node) -> Node | None:
     if len(node.args) > 4 or not is_tiled(node):
         return None
-    first, last = node.args[0], node.args[-1]
-    # A recurrence with its initial state put back in front.
-    if len(node.args) == 2 and last.op == "view" and (every := last.args[0]).op == "recurrence":
-        is_rest = (
-            every.shape == node.shape and last.attr == node.attr[1] and node.attr[0].offset == 0
-        )
-        is_rest &= (
-            last.attr.strides == row_major(last.shape).strides and last.attr.offset == first.size
-        )
-        if (
-            is_rest
-            and not every.attr[0]
-            and source_of_reshapes(first) is source_of_reshapes(every.args[2])
-        ):
-            return every
+    if len(node.args) == 2 and (states := carries.all_states(node)):
+        return states
     # Data with a parameter or two in it, such as a lagged series, need not be copied.
     varying = [k for k, part in enumerate(node.args) if not part.is_constant]
     if node.size < 16 or any(node.args[k].size > 1 for k in varying):
@@ -168,13 +157,13 @@ def _scan_of_data(node: Node) -> Node | None:
 
 
 ARRAY_RULES: dict[str, list[Rule]] = {
-    "view": [_view_of_view, _view_of_assembled],
+    "view": [_view_of_view, _view_of_assembled, carries.view_of_function_of_states],
     "broadcast": [_broadcast_of_broadcast],
     "assemble": [_assemble, join_shifted_parts],
-    "sum": [_sum],
+    "sum": [_sum, sum_each_side],
     "design": [through_constant_map, _design],
     "matmul": [through_constant_map],
     "solve_lower": [through_constant_map, _solve_with_data],
-    "recurrence": [_recurrence],
-    "scan": [_scan_of_data],
+    "recurrence": [carries.product_of_exponentials, _recurrence],
+    "scan": [_scan_of_data, carries.carry_inner_value],
 }

@@ -9,6 +9,7 @@ from numpy.typing import DTypeLike
 
 from logjoint.graph import build as g
 from logjoint.graph.node import Node
+from logjoint.graph.ops.recurrence import affine_states
 from logjoint.graph.tracing.concrete import BOOL, FLOAT, INT, dtype_for
 from logjoint.graph.tracing.dispatch import UFUNCS, Implementation, implements
 from logjoint.graph.tracing.faults import TracingError, caret_for_power
@@ -119,6 +120,9 @@ def _fixed_power(x: Traced, exponent: Any) -> Traced | None:
     if not (exponent == np.clip(np.floor(exponent), 0, _LARGEST_PRODUCT_POWER)).all():
         return None
     whole = exponent.astype(int)
+    if not x.shape and whole.size > _LARGEST_PRODUCT_POWER:  # Each power once.
+        powers = affine_states(x.node, g.zeros((int(whole.max()),)), 1.0)
+        return Traced(g.gather(powers, whole), x.dtype)
     result = as_traced(np.ones(np.broadcast_shapes(x.shape, whole.shape), x.dtype))
     for bit in range(int(whole.max(initial=0)).bit_length()):
         result = result * where(whole >> bit & 1, _whole_power(x, 2**bit), 1)
@@ -151,6 +155,8 @@ def _may_stay_zero(node: Node, depth: int = 4) -> bool:
     """False if the node is zero at no more than stray points."""
     if node.is_constant:
         return not node.attr.all()
+    if depth and node.op == "add":
+        return all(_may_stay_zero(term, depth - 1) for term in node.args)
     if not depth or node.op not in ("mul", "div", "view", "gather"):
         return node.op != "exp"
     factors = node.args if node.op == "mul" else node.args[:1]

@@ -9,23 +9,25 @@ It goes by dataflow, so the order of statements and the shape of the loops do no
    their arguments, position by position. `sums` lays out the terms.
 4. `emit` builds one array node for each pack, with the rows along its last axis.
 
-Around that, `scans` treats the loops inside a step and the scans inside a loop.
+Around that, `scans` treats the loops inside a step and the scans inside a loop, and `products`,
+`probabilities` and `forward` hand a forward algorithm to the routine for Markov chains.
 """
 
 from collections.abc import Sequence
 from contextlib import suppress
 
 from logjoint.graph.collector import collector_paused
-from logjoint.graph.node import Node
+from logjoint.graph.node import Node, substitute, topological
 from logjoint.graph.ops.deferred import spelt_out
 from logjoint.graph.passes.vectorise.chains import Chain, find_chains
 from logjoint.graph.passes.vectorise.emit import emit
 from logjoint.graph.passes.vectorise.masks import join_masked
 from logjoint.graph.passes.vectorise.plan import plan
+from logjoint.graph.passes.vectorise.probabilities import loops_as_markov_chains
+from logjoint.graph.passes.vectorise.products import vectors_first
 from logjoint.graph.passes.vectorise.ragged import join_groups
 from logjoint.graph.passes.vectorise.reroll import reroll
 from logjoint.graph.passes.vectorise.scans import (
-    loops_as_markov_chains,
     side_by_side,
     with_steps_packed,
     with_tiny_steps_recast,
@@ -49,6 +51,8 @@ def vectorise(roots: Sequence[Node]) -> list[Node]:
 def _packed(roots: Sequence[Node], table: Table | None = None) -> list[Node]:
     table = table or Table(roots, {})
     chains = find_chains(table)
+    if reordered := vectors_first(table, chains):
+        return _packed(substitute(roots, reordered))
     if forward := loops_as_markov_chains(roots, table, chains, vectorise):
         return forward
     table, replacements = _rerolled(roots, table, chains)

@@ -54,11 +54,9 @@ def reroll(table: Table, chains: Sequence[Chain], side_by_side: bool) -> dict[No
         joined = (
             side_by_side and len(runs) >= FEWEST_SIDE_BY_SIDE and len(variants) <= _MOST_VARIANTS
         )
-        if joined:
-            # A few steps left out of each run would split all that reads them into small packs.
-            scans.append([with_head(table, run, codes[run[0].code]) for run in runs])
-        else:
-            scans += [[run] for run in runs]
+        # Steps left out at the start would split all that reads a run into small packs.
+        whole = [with_head(table, x, codes[x[0].code]) if side_by_side else x for x in runs]
+        scans += [whole] if joined else [[run] for run in whole]
     if len(scans) > max([FEWEST_ROWS, *(len(runs[0]) // 2 for runs in scans)]):
         return {}  # Many short chains of different kinds: packing across them gives less code.
     replacements: dict[Node, Node] = {}
@@ -136,8 +134,6 @@ class _Scan:
             self.kinds[: len(run), row] = [step.code for step in run]
         self.carries: dict[Slot, Node] = {}
         self.xs: dict[Node, Node] = {}  # placeholders for a step's inputs, and all steps' values
-        # Copies of first states that no input needs, so that the rest read those from the scan too.
-        self.starts: dict[Node, Node] = {}
         self.by_run: dict[Node, Node] = {}  # placeholders, and what has a row for each run
 
     def replace(self, replacements: dict[Node, Node]) -> None:
@@ -155,10 +151,12 @@ class _Scan:
                 carry = self.carry(slot)
                 otherwise = results.get(slot, carry if is_held else None)
                 results[slot] = _either(chosen, value, otherwise) if otherwise else value
-        states = self.states([results.get(slot, carry) for slot, carry in self.carries.items()])
+        step_results = [results.get(slot, carry) for slot, carry in self.carries.items()]
+        copies = self.copies_of_starts(step_results) if self.lead else {}
+        states = self.states(step_results, copies)
         strides = {slot: row_major(slot[0]).strides for slot in states}
         for row, run in enumerate(self.runs):
-            known = {x for x in run[0].before if self.nodes[x] not in self.starts}
+            known = {x for x in run[0].before if self.nodes[x] not in copies}
             slots = [_slots(self.codes[run[0].code].carried), *(slots_after[x.code] for x in run)]
             for t, numbers in enumerate([run[0].before, *(step.after for step in run)]):
                 for number, slot in zip(numbers, slots[t], strict=True):
@@ -168,24 +166,25 @@ class _Scan:
                         where = Placement((t * len(self.runs) + row) * node.size, strides[slot])
                         replacements[node] = Node("view", (states[slot],), node.shape, where)
 
-    def states(self, results: list[Node]) -> dict[Slot, Node]:
+    def copies_of_starts(self, results: list[Node]) -> dict[Node, Node]:
+        """The scan begins from these, so that first states too can be read from its result."""
+        starts = [self.nodes[x] for run in self.runs for x in run[0].before]
+        given = [*results, *self.xs.values(), *self.by_run.values()]
+        needed = set(topological([*given, *(arg for x in starts for arg in x.args)]))
+        free = (x for x in starts if x.args and x.op != "view" and x not in needed)
+        return {x: Node(x.op, x.args, x.shape, x.attr) for x in free}
+
+    def states(self, results: list[Node], copies: dict[Node, Node]) -> dict[Slot, Node]:
         """All the states of each slot. One that a run does not start with holds ones."""
         firsts = [
             dict(zip(_slots(self.codes[run[0].code].carried), run[0].before, strict=True))
             for run in self.runs
         ]
         inits = []
-        if self.lead:
-            starts = [self.nodes[x] for first in firsts for x in first.values()]
-            given = [*results, *self.xs.values(), *self.by_run.values()]
-            needed = set(topological([*given, *(arg for x in starts for arg in x.args)]))
-            self.starts = {
-                x: Node(x.op, x.args, x.shape, x.attr) for x in starts if x.args and x not in needed
-            }
         for slot in self.carries:
             ones = g.constant(np.ones(slot[0]))
             starts = [self.nodes[first[slot]] if slot in first else ones for first in firsts]
-            starts = [self.starts.get(x, x) for x in starts]
+            starts = [copies.get(x, x) for x in starts]
             inits.append(g.stack(starts) if self.lead else starts[0])
         carries = [self.by_run.get(carry, carry) for carry in self.carries.values()]
         results = batch(results, self.by_run) if self.lead else results

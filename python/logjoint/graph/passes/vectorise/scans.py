@@ -14,11 +14,10 @@ from logjoint.graph.linearity import affine_parts
 from logjoint.graph.node import Array, Node, remake, topological
 from logjoint.graph.ops.recurrence import Course
 from logjoint.graph.ops.scan import Body, rebuild, scan_states
-from logjoint.graph.passes.vectorise.chains import Chain
 from logjoint.graph.passes.vectorise.forward import as_markov_chains
-from logjoint.graph.passes.vectorise.probabilities import loop_on_logarithms, scan_on_logarithms
+from logjoint.graph.passes.vectorise.probabilities import scan_on_logarithms
 from logjoint.graph.passes.vectorise.scalars import elements, gains_from_scalars, spell_out
-from logjoint.graph.passes.vectorise.table import Table, all_equal, has_repeats
+from logjoint.graph.passes.vectorise.table import all_equal, has_repeats
 from logjoint.graph.strides import positions
 
 FEWEST_SIDE_BY_SIDE = 4
@@ -78,25 +77,6 @@ def must_stop(results: Sequence[Node], carries: Iterable[Node]) -> bool:
     """Whether a series that has ended must keep its carries. Affine steps cannot make them NaN."""
     states = list(carries)
     return any(affine_parts(y, states) is None for y in results)
-
-
-def loops_as_markov_chains(
-    roots: Sequence[Node], table: Table, chains: Sequence[Chain], vectorise: Vectorise
-) -> list[Node] | None:
-    """The roots vectorised, if all that recurs in them is forward algorithms on probabilities."""
-    if len(roots) > 1 or not 0 < len(chains) < FEWEST_SIDE_BY_SIDE:
-        return None
-    (root,), nodes = roots, table.nodes
-    for chain in chains:
-        restated = loop_on_logarithms(
-            root, map(nodes.__getitem__, chain.nodes.tolist()), nodes[chain.ends[1]]
-        )
-        if restated is None:
-            return None
-        root = restated
-    result = vectorise([root])
-    ops = {node.op for node in topological(result)}
-    return result if "markov" in ops and "scan" not in ops else None
 
 
 def with_tiny_steps_recast(roots: Sequence[Node]) -> list[Node]:
