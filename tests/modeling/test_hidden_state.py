@@ -160,3 +160,50 @@ def test_an_iterator_that_one_run_would_use_up_is_refused():
     for bind in (lambda: lj.model(lambda given: given)(pairs), lj.model(lambda: list(pairs))):
         with pytest.raises(lj.ModelError, match="reads a zip"):
             bind()
+
+
+def test_a_black_box_made_in_a_loop_keeps_its_own_turn():
+    @lj.model
+    def model():
+        x = lj.sample("x", lj.Flat())
+
+        def scaled(value):
+            return value * factor
+
+        for turn, factor in enumerate(Y):  # noqa: B007
+            lj.factor(("f", turn), lj.external(scaled, x, vjp=lambda adjoint, _: scaled(adjoint)))
+
+    value, gradient = lj.LogDensityFunction(model()).value_and_grad([2.0])
+    assert (value, gradient[0], lj.log_joint(model(), {"x": 2.0})) == (14, 7, 14)
+
+
+def test_a_black_box_that_reads_a_parameter_says_so():
+    @lj.model
+    def model():
+        x, y = lj.sample("x", lj.Flat(), shape=2)
+        lj.factor("f", lj.external(lambda value: value * y, x))
+
+    with pytest.raises(lj.ModelError, match="as an argument"):
+        lj.LogDensityFunction(model())([1.0, 1.0])
+
+
+@pytest.mark.parametrize("is_traced", [False, True])
+def test_the_users_distribution_keeps_the_values_that_an_array_had(is_traced):
+    class Sharp(lj.Distribution):
+        def __init__(self, loc):
+            self.loc = loc
+
+        def logpdf(self, x):
+            return lj.Normal(self.loc, 1e-6).logpdf(x)
+
+        def sample(self, rng, shape=None):
+            return rng.normal(self.loc, 1e-6, shape)
+
+    @lj.model
+    def model():
+        state = np.zeros(2) + (lj.sample("start", lj.Normal(0, 1e-6)) if is_traced else 0)
+        for t in range(3):
+            state += 1
+            lj.sample(("x", t), Sharp(state))
+
+    assert lj.prior_predictive(model(), 1, rng=1)["x"][0, 0, :, 0] == pytest.approx([1, 2, 3], 1e-4)

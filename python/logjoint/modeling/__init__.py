@@ -10,6 +10,7 @@ from logjoint.modeling.accumulators import (
     VarInfo,
     VectorValueAccumulator,
 )
+from logjoint.modeling.black_boxes import external
 from logjoint.modeling.contexts import (
     InitContext,
     InitFromParams,
@@ -20,7 +21,7 @@ from logjoint.modeling.contexts import (
     UnlinkAll,
 )
 from logjoint.modeling.evaluation import evaluate, log_joint, log_likelihood, log_prior
-from logjoint.modeling.language import deterministic, external, factor, sample, scan, submodel, vmap
+from logjoint.modeling.language import deterministic, factor, sample, scan, submodel, vmap
 from logjoint.modeling.models import Model, model
 from logjoint.modeling.site import Origin, Role, Site
 

@@ -8,7 +8,6 @@ import array
 import copy
 import dataclasses
 import functools
-import itertools
 from collections import deque
 from collections.abc import Iterator, MappingView
 from types import CellType, FunctionType, MethodType, ModuleType
@@ -25,7 +24,6 @@ from logjoint.modeling.stand_ins import in_model, stand_in
 from logjoint.modeling.watched import Watch, Watcher, undecorated
 
 _SCALARS = frozenset([int, float, bool, str, type(None), np.float64, np.int64])
-_ENDLESS = (itertools.count, itertools.cycle, itertools.repeat)
 _DEEPEST = 40
 
 
@@ -68,6 +66,21 @@ def captured(function: Any, arguments: dict[str, Any]) -> tuple[Any, dict[str, A
             return *result, capture.left_shared(arguments)
 
 
+def _refuse_iterators(values: list[Any], functions: list[FunctionType]) -> None:
+    """A loop over one is empty from the second run on. Code that calls `next` knows that."""
+    for value in values:
+        is_plain = type(value).__module__ in ("builtins", "itertools")
+        if (
+            is_plain
+            and isinstance(value, Iterator)
+            and not any("next" in facts_of(function.__code__).globals for function in functions)
+        ):
+            raise ModelError(
+                f"the model reads a {type(value).__name__}, which its first run would use up, and "
+                "a model runs many times. Make a list or a tuple of it"
+            )
+
+
 def _is_generator(value: Any) -> bool:
     """Whether a value is a source of random numbers, NumPy's or Python's."""
     kind = type(value)
@@ -99,9 +112,10 @@ class _Capture:
     def left_shared(self, arguments: dict[str, Any]) -> Shared:
         if not self.copies_data or not self.uncopied:
             return Shared()
+        functions = [x for x, _ in self.code.values() if type(x) is FunctionType]
+        _refuse_iterators(self.uncopied, functions)
         generators = [x for x in self.uncopied if _is_generator(x)]
         own = list(filter(self.ownership.is_users_value, map(undecorated, self.uncopied)))
-        functions = [x for x, _ in self.code.values() if type(x) is FunctionType]
         watches = (
             Watcher(self.ownership.is_users_value, arguments).watches(own, functions) if own else ()
         )
@@ -174,15 +188,6 @@ class _Capture:
             return value.copy()
         if kind.__module__.startswith("xarray") and hasattr(kind, "dims"):
             return value.copy(deep=True)
-        if (
-            isinstance(value, Iterator)
-            and kind.__module__ in ("builtins", "itertools")
-            and kind not in _ENDLESS
-        ):
-            raise ModelError(
-                f"the model reads a {kind.__name__}, which its first run would use up, and a model "
-                "runs many times. Make a list or a tuple of it"
-            )
         if kind is type and self.ownership.is_namespace(value):
             members = {k: self.take(x, depth) for k, x in vars(value).items() if k[0] != "_"}
             return type(value.__name__, (value,), members)

@@ -6,14 +6,10 @@ from typing import Any
 import numpy as np
 
 from logjoint.errors import ModelError
-from logjoint.graph import build as g
-from logjoint.graph.plain import is_masked_array
-from logjoint.graph.tracing import Array, Data, Traced, is_traced, symbol
-from logjoint.graph.tracing.concrete import lasting
-from logjoint.graph.tracing.traced import as_traced
+from logjoint.graph.tracing import Array, Data
 from logjoint.modeling import nests, parts
 from logjoint.modeling.models import Model, as_model
-from logjoint.modeling.operands import MaskedRow, as_operand
+from logjoint.modeling.operands import as_operand
 from logjoint.modeling.run import Run, Step, checked_step, current_run, stack_steps
 from logjoint.modeling.shapes import as_shape
 from logjoint.modeling.side_effects import refusing_side_effects
@@ -137,64 +133,3 @@ def _columns(xs: Any) -> Any:
         return column
     # Steps that the model numbers itself may reach back from the first one, as in x[t - 1].
     return column.view(Array if type(xs) in (Array, range) else Data)
-
-
-def external(
-    fn: Callable[..., Any], *args: Any, shape: Any = (), vjp: Callable[..., Any] | None = None
-) -> Any:
-    """Call a Python function that cannot be traced. Its result must have this `shape`.
-
-    `vjp(adjoint, *args)` gives the gradient of `sum(adjoint * fn(*args))`: one array for each
-    argument, in a tuple if there are several. Entries for arguments that are data are ignored.
-    """
-    shape = as_shape(shape)
-    if any(type(arg) is MaskedRow for arg in args):
-        raise ModelError("masked data can be used only as obs=")
-    traced: dict[int, Traced] = {k: as_traced(arg) for k, arg in enumerate(args) if is_traced(arg)}
-    dtypes = {place: value.dtype for place, value in traced.items()}
-    fixed = [None if k in traced else _snapshot(arg) for k, arg in enumerate(args)]
-    name = getattr(fn, "__name__", "the external function")
-
-    def arguments(arrays: tuple[Any, ...]) -> list[Any]:
-        given = {
-            k: np.asarray(a).astype(dtypes[k])[()] for k, a in zip(dtypes, arrays, strict=True)
-        }
-        return [given.get(place, arg) for place, arg in enumerate(fixed)]
-
-    def forward(*arrays: Any) -> Any:
-        result = _real_numbers(fn(*arguments(arrays)), name)
-        if result.shape != shape:
-            raise ModelError(
-                f"{name} returned shape {result.shape}, but external has shape={shape}"
-            )
-        return result
-
-    def reverse(adjoint: Any, *arrays: Any) -> tuple[Any, ...]:
-        assert vjp is not None
-        adjoints = vjp(adjoint, *arguments(arrays))
-        if len(fixed) == 1 and not isinstance(adjoints, tuple):
-            adjoints = (adjoints,)
-        if not isinstance(adjoints, tuple | list) or len(adjoints) != len(fixed):
-            raise ModelError(f"the vjp of {name} must return a tuple of {len(fixed)} gradients")
-        return tuple(_real_numbers(adjoints[place], f"the vjp of {name}") for place in dtypes)
-
-    if not traced:
-        result = forward()
-        return result.view(Data) if shape else result[()]
-    forward.__name__ = name
-    nodes = [value.node for value in traced.values()]
-    return symbol(g.callback(forward, nodes, shape, None if vjp is None else reverse))
-
-
-def _real_numbers(result: Any, name: str) -> Any:
-    """NumPy would make NaN of None and drop an imaginary part, and neither is what was meant."""
-    array = np.asarray(result)
-    if array.dtype.kind in "cSU" or (array.dtype == object and None in array.ravel().tolist()):
-        raise ModelError(f"{name} must return real numbers, got {result!r:.60}")
-    return array.astype(float)
-
-
-def _snapshot(value: Any) -> Any:
-    if isinstance(value, np.ndarray) and not is_masked_array(value):
-        return lasting(np.asarray(value), value.dtype)
-    return value

@@ -4,6 +4,10 @@ from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
+from logjoint.distributions.base import Distribution, as_parameter
+from logjoint.distributions.family import Family
 from logjoint.errors import ModelError, user_line
 from logjoint.graph import build as g
 from logjoint.graph.node import Node
@@ -94,7 +98,7 @@ class SiteRecorder(Run):
         record = SiteGraph(
             site.address,
             role,
-            distribution,
+            distribution if isinstance(distribution, Family) else _lasting(distribution),
             as_node(value),
             _ZERO,
             site.shape,
@@ -125,3 +129,27 @@ class SiteRecorder(Run):
             given, cells = replicates.freed(site.address, given, obs is not None)
             self.freed += cells
         return given
+
+
+def _lasting(distribution: Any) -> Any:
+    """The user's own classes keep the arrays that they are given, which the model may change."""
+    if distribution is None or not _shares_an_array(distribution):
+        return distribution
+    return distribution.map_parameters(lambda x, _: as_parameter(x) if _is_mutable(x) else x)
+
+
+def _shares_an_array(distribution: Distribution) -> bool:
+    is_users = not type(distribution).__module__.startswith("logjoint.")
+    for value in distribution.parameters.values():
+        if isinstance(value, Distribution):
+            if not isinstance(value, Family) and _shares_an_array(value):
+                return True
+        elif is_users and _is_mutable(value):
+            return True
+    return False
+
+
+def _is_mutable(value: Any) -> bool:
+    if isinstance(value, np.ndarray):
+        return bool(value.flags.writeable and value.ndim and value.dtype.kind in "fiub")
+    return type(value) is Traced and bool(value.shape)
