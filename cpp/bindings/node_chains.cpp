@@ -113,57 +113,101 @@ NumberArray last_uses(const NodeTable& table, const NumberArray& given, const Nu
   return array_of(last);
 }
 
-// One step's values by number: those carried in, and then its inputs and ops as they come.
+// Numbers the values of one step after another: those carried in, and then the step's inputs and
+// ops as they come.
 class Describer {
  public:
   explicit Describer(const NodeTable& table) : table_(table) {}
 
-  // The lines of the step's code, which are as `Code` has them.
   void add(std::size_t number, std::size_t last_use) {
-    Numbers operands;
     for (const std::size_t arg : table_.graph.arguments_of(number)) {
       const std::size_t* known = values_.find(arg);
-      operands.push_back(known != nullptr ? *known : before_.size() + lines_.size());
-      if (known != nullptr) continue;
-      const bool is_large = table_.size[arg] > table_.largest_row;
-      const py::handle family = is_large ? table_.integers[table_.family[arg]].ptr() : Py_False;
-      lines_.append(table_.tuple_of({table_.graph.node(arg)->shape, family}));
-      inputs_.push_back(arg);
+      step_.operands.push_back(known != nullptr ? *known : next_value());
+      if (known == nullptr) step_.lines.push_back({arg, true});
     }
-    const Node* node = table_.graph.node(number);
-    values_.values[number] = before_.size() + lines_.size();
-    lines_.append(
-        table_.tuple_of({node->op, node->attr, node->shape, py::tuple(py::cast(operands))}));
+    values_.values[number] = next_value();
+    step_.lines.push_back({number, false});
     live_.emplace_back(number, last_use);
   }
 
-  std::size_t carried() const { return before_.size(); }
+  std::size_t carried() const { return step_.before.size(); }
 
   // The fields of the `Step`.
-  py::tuple finish(std::size_t step) {
-    std::erase_if(live_, [&](const auto& each) { return each.second <= step; });
-    py::list shapes, results;
-    for (const std::size_t each : before_) shapes.append(table_.graph.node(each)->shape);
-    Numbers after;
+  py::tuple finish(std::size_t time) {
+    std::erase_if(live_, [&](const auto& each) { return each.second <= time; });
+    Numbers inputs, after;
     for (const auto& each : live_) {
-      results.append(std::exchange(values_.values[each.first], after.size()));
+      step_.results.push_back(std::exchange(values_.values[each.first], after.size()));
       after.push_back(each.first);
     }
-    const py::tuple code = table_.tuple_of(
-        {py::tuple(shapes), py::tuple(std::exchange(lines_, py::list())), py::tuple(results)});
-    const py::list before = table_.list_of(std::exchange(before_, after));
-    return table_.tuple_of({py::int_(numbered(codes, code, codes.size())), before,
-                            table_.list_of(std::exchange(inputs_, {})), table_.list_of(after)});
+    for (const Line& line : step_.lines) {
+      if (line.is_input) inputs.push_back(line.node);
+    }
+    if (time == 0 || !is_like_previous()) code_ = numbered(codes, code(), codes.size());
+    py::tuple fields = table_.tuple_of({py::int_(code_), table_.list_of(step_.before),
+                                        table_.list_of(inputs), table_.list_of(after)});
+    previous_ = std::exchange(step_, {std::move(after), {}, {}, {}});
+    return fields;
   }
 
   py::dict codes;
 
  private:
+  struct Line {
+    std::size_t node;
+    bool is_input;
+  };
+
+  struct Step {
+    Numbers before, operands, results;
+    std::vector<Line> lines;
+  };
+
+  std::size_t next_value() const { return step_.before.size() + step_.lines.size(); }
+
+  // A quick test, which may miss steps that have the same code.
+  bool is_like_previous() const {
+    const auto same_kind = [&](std::size_t a, std::size_t b) {
+      return table_.kind[a] == table_.kind[b];
+    };
+    const auto same_line = [&](const Line& a, const Line& b) {
+      const Node *first = table_.graph.node(a.node), *second = table_.graph.node(b.node);
+      if (a.is_input != b.is_input || !same_kind(a.node, b.node)) return false;
+      if (a.is_input) return table_.size[a.node] <= table_.largest_row;
+      return first->attr == second->attr && first->arity() == second->arity();
+    };
+    return step_.operands == previous_.operands && step_.results == previous_.results &&
+           std::ranges::equal(step_.before, previous_.before, same_kind) &&
+           std::ranges::equal(step_.lines, previous_.lines, same_line);
+  }
+
+  // The fields of the `Code`.
+  py::tuple code() const {
+    py::list shapes, lines;
+    for (const std::size_t each : step_.before) shapes.append(table_.graph.node(each)->shape);
+    auto operand = step_.operands.begin();
+    for (const auto [number, is_input] : step_.lines) {
+      const Node* node = table_.graph.node(number);
+      if (is_input) {
+        const bool is_large = table_.size[number] > table_.largest_row;
+        const py::handle family =
+            is_large ? table_.integers[table_.family[number]].ptr() : Py_False;
+        lines.append(table_.tuple_of({node->shape, family}));
+      } else {
+        const py::tuple operands = py::cast(Numbers(operand, operand + node->arity()));
+        operand += node->arity();
+        lines.append(table_.tuple_of({node->op, node->attr, node->shape, operands}));
+      }
+    }
+    return table_.tuple_of(
+        {py::tuple(shapes), py::tuple(lines), py::tuple(py::cast(step_.results))});
+  }
+
   const NodeTable& table_;
   ByNode values_;
-  Numbers before_, inputs_;
+  Step step_, previous_;
   std::vector<std::pair<std::size_t, std::size_t>> live_;  // with the last step that uses each
-  py::list lines_;
+  std::size_t code_ = 0;
 };
 
 py::tuple describe_steps(const NodeTable& table, const NumberArray& given, const NumberArray& when,

@@ -149,3 +149,15 @@ def test_concrete_arrays_refuse_to_truncate():
     counts[0] = 3.0
     with pytest.raises(lj.ModelError, match="integers"):
         counts[1] = 0.5
+
+
+@pytest.mark.parametrize("use", [lambda a: a.T, lambda a: a * 2.0, lambda a: a[0], np.sum])
+def test_assigning_to_the_shape_is_refused(use):
+    @lj.model
+    def reshaped():
+        a = lj.sample("b", lj.Normal(0, 1), shape=4) * 1.0
+        a.shape = (2, 2)
+        lj.factor("f", use(a))
+
+    with pytest.raises(lj.ModelError, match=r"x\.reshape\(\(2, 2\)\)"):
+        lj.LogDensityFunction(reshaped())

@@ -1,7 +1,8 @@
 """Placements: where the elements of one array lie in another, as an offset and strides."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
+from itertools import repeat
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,6 +19,11 @@ class Placement(NamedTuple):
 
     offset: int
     strides: tuple[int, ...]
+
+
+def placements(offsets: Iterable[int], strides: tuple[int, ...]) -> Iterator[Placement]:
+    """Many at once, without the Python call that each would take."""
+    return map(tuple.__new__, repeat(Placement), zip(offsets, repeat(strides)))
 
 
 def placement(offset: int, strides: Sequence[int], shape: Shape) -> Placement:

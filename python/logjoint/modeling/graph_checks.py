@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from math import isnan
+from operator import attrgetter
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -55,7 +56,7 @@ def check_coords(labelled: Collection[str], used: Collection[str]) -> None:
 
 def _reached_by_nan(order: Sequence[Node]) -> set[Node]:
     """Constants that hold NaN, and what is computed from them. A `where` may be a guard."""
-    tainted = {node for node in order if node.is_constant and _holds_nan(node)}
+    tainted = set(filter(_holds_nan, filter(attrgetter("is_constant"), order)))
     for node in order if tainted else ():
         if not tainted.isdisjoint(node.args):
             guards = node.op in ("where", "optimistic")

@@ -16,9 +16,9 @@ from logjoint.modeling import stacking
 from logjoint.modeling.branching import merge_results, merge_sites
 from logjoint.modeling.graph_checks import check_coords, check_graph
 from logjoint.modeling.models import Model, as_model
-from logjoint.modeling.randomness import without_own_draws
 from logjoint.modeling.operands import as_operand
 from logjoint.modeling.parts import Part
+from logjoint.modeling.randomness import without_own_draws
 from logjoint.modeling.site import Role, Site
 from logjoint.modeling.site_graph import SiteGraph, total
 from logjoint.modeling.symbolic_loops import SymbolicRun

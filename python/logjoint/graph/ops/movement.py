@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from functools import lru_cache
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from logjoint.graph.strides import (
     counting,
     placed,
     placement,
+    placements,
     positions,
     row_major,
     stretched,
@@ -162,13 +164,14 @@ def broadcast_to(x: Any, shape: Sequence[int]) -> Node:
 
 def assemble(parts: Sequence[Node], places: Sequence[Placement], shape: Shape) -> Node:
     """Zeros, with each part added at its placement."""
-    kept = [(part, where) for part, where in zip(parts, places, strict=True) if part.size]
-    if not kept:
+    sizes = [part.size for part in parts]
+    parts, places = tuple(compress(parts, sizes)), tuple(compress(places, sizes))
+    if not parts:
         return zeros(shape)
-    first, where = kept[0]
-    if len(kept) == 1 and first.size == math.prod(shape) and where == row_major(first.shape):
+    first = parts[0]
+    if len(parts) == 1 and first.size == math.prod(shape) and places[0] == row_major(first.shape):
         return reshape(first, shape)
-    return make("assemble", tuple(part for part, _ in kept), shape, tuple(at for _, at in kept))
+    return make("assemble", parts, shape, places)
 
 
 def concatenate(nodes: Sequence[Node], axis: int = 0) -> Node:
@@ -186,13 +189,14 @@ def concatenate(nodes: Sequence[Node], axis: int = 0) -> Node:
 
 def stack(nodes: Sequence[Node], axis: int = 0) -> Node:
     each = nodes[0].shape
-    if any(node.shape != each for node in nodes):
+    if [node.shape for node in nodes].count(each) < len(nodes):
         raise ValueError(f"cannot stack shapes {sorted({node.shape for node in nodes})}")
     axis = range(len(each) + 1)[axis]
     shape = (*each[:axis], len(nodes), *each[axis:])
     strides = row_major(shape).strides
     others = strides[:axis] + strides[axis + 1 :]
-    return assemble(nodes, [Placement(k * strides[axis], others) for k in range(len(nodes))], shape)
+    offsets = [k * strides[axis] for k in range(len(nodes))]
+    return assemble(nodes, list(placements(offsets, others)), shape)
 
 
 def owners(places: tuple[Placement, ...], shapes: tuple[Shape, ...], size: int) -> Array | None:

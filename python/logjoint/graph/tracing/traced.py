@@ -44,7 +44,7 @@ def _operator(name: str, reflected: bool = False) -> Callable[["Traced", Any], "
     def method(self: "Traced", other: Any) -> Any:
         kind = type(other)
         if kind is Traced:
-            operand = other._node if other.window is None else other.node
+            operand = other.node if other.shape or other.window else other._node
         elif kind in NUMBERS:
             operand = float(other)
         elif other is None or getattr(other, "__array_ufunc__", True) is None:
@@ -53,7 +53,7 @@ def _operator(name: str, reflected: bool = False) -> Callable[["Traced", Any], "
             return method(self, as_traced(other))
         try:
             if op and self.dtype is FLOAT:  # This is most of what a long loop does.
-                own = self._node if self.window is None else self.node
+                own = self.node if self.shape or self.window else self._node
                 return Traced(apply(op, operand, own) if reflected else apply(op, own, operand))
             if is_power and kind is int and other == 2 and self.dtype is FLOAT:
                 return Traced(apply("square", self.node))
@@ -107,11 +107,16 @@ class Traced:
         if window is not None and window.sources_seen != len(window.cells.sources):
             self._node = window.cells.read(window.positions)
             window.sources_seen = len(window.cells.sources)
+        if self.shape and self.shape != self._node.shape:  # A setter would slow every reading.
+            raise faults.TracingError(
+                "the shape of a value that depends on a parameter cannot be assigned. Write "
+                f"x = x.reshape({self.shape})"
+            )
         return self._node
 
     def memory(self) -> Window:
         if self.window is None:
-            self.window = Window(Cells(self._node))
+            self.window = Window(Cells(self.node))
         return self.window
 
     def viewed(self, move: Move, node: Node | None = None) -> "Traced":
@@ -123,7 +128,7 @@ class Traced:
             shown.positions = move(window.positions)
             view.shape = shown.positions.shape
         else:
-            view = Traced(g.view(self._node, move) if node is None else node, self.dtype)
+            view = Traced(g.view(self.node, move) if node is None else node, self.dtype)
         if view.shape or window.is_written:
             view.window = shown
         return view if view.shape else Traced(view.node, self.dtype)
@@ -393,7 +398,7 @@ def as_traced(x: Any) -> Traced:
 def as_node(x: Any) -> Node:
     """The node for a traced value, a number, an array, nested lists or an array of objects."""
     if type(x) is Traced:
-        return x._node if x.window is None else x.node
+        return x.node if x.shape or x.window else x._node
     return constant(x) if type(x) is float else as_traced(x).node
 
 

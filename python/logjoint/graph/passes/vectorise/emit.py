@@ -1,14 +1,15 @@
 """Builds the graph that a plan describes. A pack's rows lie along an extra last axis."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from itertools import chain, repeat
 from typing import NamedTuple
 
 import numpy as np
 
 from logjoint.graph import build as g
 from logjoint.graph.batching import batch_node
-from logjoint.graph.node import Array, Node, remake
+from logjoint.graph.node import Array, Node, Shape, remake
 from logjoint.graph.ops.indexing import has_fixed_rows
 from logjoint.graph.ops.movement import strided, with_last_axis
 from logjoint.graph.passes.vectorise.plan import Pack
@@ -64,27 +65,36 @@ def _read(source: Node, strides: Sequence[int], offsets: Array, shape: tuple[int
 class _Emitter:
     def __init__(self, table: Table) -> None:
         self.table = table
-        # Where each node's value now is: an array, the row, and how many rows that array has.
-        self.homes = [(node, 0, 1) for node in table.nodes]
+        # Where a node's value now is: an array, the row, and how many rows that array has.
+        self.homes: dict[int, tuple[Node, int, int]] = {}
+        self.constants = set(table.select(lambda node: node.is_constant).tolist())
         self.whole: dict[int, tuple[Sequence[int], Column]] = {}  # packs, by their first member
 
-    def locate(self, number: int) -> tuple[Node, tuple[int, ...], int]:
-        """The array that holds a node's value, with the strides and offset of that value."""
-        shape, where = self.table.nodes[number].shape, self.table.places.get(number)
-        source, row, rows = self.homes[self.table.base[number]]
-        if not shape:
-            return source, (), where.offset * rows + row if where else row
-        offset, strides = where or row_major(shape)
-        return source, tuple([stride * rows for stride in strides]), offset * rows + row
+    def located(self, members: Iterable[tuple[int, int]], shape: Shape) -> Sources:
+        """The arrays that hold the values of some nodes, each of which comes with its row."""
+        nodes, bases, places, homes = (
+            self.table.nodes,
+            self.table.base,
+            self.table.places,
+            self.homes,
+        )
+        whole, sources = row_major(shape), defaultdict(list)
+        for position, number in members:
+            offset, strides = places.get(number, whole)
+            source, row, rows = homes.get(bases[number]) or (nodes[bases[number]], 0, 1)
+            if strides and rows > 1:
+                strides = tuple([stride * rows for stride in strides])
+            sources[source, strides].append((position, offset * rows + row))
+        return sources
 
     def single(self, number: int) -> Node:
         node, base = self.table.nodes[number], self.table.base[number]
-        source, _, rows = self.homes[base]
+        source, _, rows = self.homes.get(base) or (self.table.nodes[base], 0, 1)
         if base == number and rows == 1:
             return source
         if base != number and source is node.args[0]:
             return node
-        source, strides, offset = self.locate(number)
+        [((source, strides), [(_, offset)])] = self.located([(0, number)], node.shape).items()
         return strided(source, placement(offset, strides, node.shape), node.shape)
 
     def column(self, members: Sequence[int]) -> Column:
@@ -93,23 +103,18 @@ class _Emitter:
             return Column(self.single(first), False)
         if first in self.whole and list(self.whole[first][0]) == list(members):
             return self.whole[first][1]
-        values = [node.attr for x in members if (node := nodes[x]).op == "constant"]
-        if len(values) == len(members):
-            return _constants(values)
-        shape = nodes[first].shape
-        sources: Sources = defaultdict(list)
-        fixed = []
-        for row, member in enumerate(members):
-            if values and nodes[member].op == "constant":
-                fixed.append(row)
-            else:
-                source, strides, offset = self.locate(member)
-                sources[source, strides].append((row, offset))
+        shape, constants = nodes[first].shape, self.constants
+        if constants.issuperset(members):
+            return _constants([nodes[x].attr for x in members])
+        fixed = [row for row, x in enumerate(members) if x in constants]
+        values = [nodes[members[row]].attr for row in fixed]
+        others = [each for each in enumerate(members) if each[1] not in constants]
+        sources = self.located(others, shape)
         if len(sources) > _MOST_SOURCES and not shape:
             sources = _pooled(sources)
         parts = [(np.array(fixed), _constants(values))] if values else []
         for (source, strides), found in sources.items():
-            rows, offsets = np.array(found).T
+            rows, offsets = np.fromiter(chain.from_iterable(found), np.intp).reshape(-1, 2).T
             parts.append((rows, _read(source, strides, offsets, shape)))
         return parts[0][1] if len(parts) == 1 else Column(_interleave(parts, shape), True)
 
@@ -124,8 +129,10 @@ class _Emitter:
             result = _apply(node, [self.column(column) for column in pack.columns], rows)
         if rows > 1:
             self.whole[members[0]] = members, result
-        for row, member in enumerate(members):
-            self.homes[member] = (result.node, row, rows) if result.varies else (result.node, 0, 1)
+        by_row = zip(repeat(result.node), range(rows), repeat(rows))
+        self.homes.update(
+            zip(members, by_row if result.varies else repeat((result.node, 0, 1)), strict=False)
+        )
 
     def stack(self, number: int, items: list[list[int]]) -> Node:
         node, args = self.table.nodes[number], self.table.args[number]

@@ -73,7 +73,8 @@ class _Planner:
         self.waiting: defaultdict[int, dict[int, int]] = defaultdict(dict)
         self.asked: defaultdict[int, dict[int, list[int]]] = defaultdict(dict)  # by depth, column
         self.joined = [0]  # A union-find forest of the columns that share a node.
-        self.shared = [uses > 1 for uses in table.uses]
+        self.unfit = set(table.select(lambda node: bool(node.args) and not can_pack(node)).tolist())
+        self.shared: list[bool] = (table.arrays.uses > 1).tolist()
         for element in reversed(table.places):
             if self.shared[element]:
                 self.shared[table.args[element][0]] = True
@@ -92,11 +93,13 @@ class _Planner:
 
     def ask(self, column: Sequence[int]) -> None:
         table = self.table
-        nodes, args, depth = table.nodes, table.args, table.depth
-        sources = [x for x in dict.fromkeys(map(table.base.__getitem__, column)) if args[x]]
+        depth = table.depth
+        sources = list(
+            filter(table.args.__getitem__, dict.fromkeys(map(table.base.__getitem__, column)))
+        )
         if len(sources) >= FEWEST_ROWS:
-            unfit = [x for x in sources if not can_pack(nodes[x])]
-            fit = [x for x in sources if can_pack(nodes[x])] if unfit else sources
+            unfit = list(filter(self.unfit.__contains__, sources))
+            fit = [x for x in sources if x not in self.unfit] if unfit else sources
             wide, left = table.partition(fit)
             sources = left + unfit
             for group in wide:

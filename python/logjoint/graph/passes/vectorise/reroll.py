@@ -7,6 +7,7 @@ and chooses by step. Like chains share one scan, side by side, whatever their le
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from functools import partial
 
 import numpy as np
 
@@ -25,7 +26,7 @@ from logjoint.graph.passes.vectorise.table import (
     is_wide,
 )
 from logjoint.graph.plain import unique
-from logjoint.graph.strides import Placement, row_major
+from logjoint.graph.strides import placements, row_major
 
 _MOST_VARIANTS = 8
 _SHORT_RUN = 64
@@ -154,7 +155,7 @@ class _Scan:
         step_results = [results.get(slot, carry) for slot, carry in self.carries.items()]
         copies = self.copies_of_starts(step_results) if self.lead else {}
         states = self.states(step_results, copies)
-        strides = {slot: row_major(slot[0]).strides for slot in states}
+        moved: dict[Slot, dict[Node, int]] = {slot: {} for slot in states}  # with their offsets
         for row, run in enumerate(self.runs):
             known = {x for x in run[0].before if self.nodes[x] not in copies}
             slots = [_slots(self.codes[run[0].code].carried), *(slots_after[x.code] for x in run)]
@@ -163,8 +164,11 @@ class _Scan:
                     if number not in known:
                         known.add(number)
                         node = self.nodes[number]
-                        where = Placement((t * len(self.runs) + row) * node.size, strides[slot])
-                        replacements[node] = Node("view", (states[slot],), node.shape, where)
+                        moved[slot][node] = (t * len(self.runs) + row) * node.size
+        for slot, offsets in moved.items():
+            places = placements(offsets.values(), row_major(slot[0]).strides)
+            views = map(partial(Node, "view", (states[slot],), slot[0]), places)
+            replacements.update(zip(offsets, views, strict=True))
 
     def copies_of_starts(self, results: list[Node]) -> dict[Node, Node]:
         """The scan begins from these, so that first states too can be read from its result."""

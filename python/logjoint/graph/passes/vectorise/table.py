@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import cached_property
+from itertools import groupby
 from operator import attrgetter
 from typing import NamedTuple
 
@@ -127,10 +128,10 @@ class Table:
         """If each node reads its own element of an array, the offsets and nodes, in order."""
         columns = [group]
         for _, column in zip(range(16), columns, strict=False):
-            if column[0] == column[-1] or len({self.family[x] for x in column}) > 1:
+            if column[0] == column[-1] or len(set(map(self.family.__getitem__, column))) > 1:
                 continue
             if column[0] not in self.places:
-                columns += map(list, zip(*(self.args[x] for x in column), strict=False))
+                columns += map(list, zip(*map(self.args.__getitem__, column), strict=False))
                 continue
             offsets = [self.places[x].offset for x in column]
             if len(set(offsets)) == len(group):
@@ -156,8 +157,8 @@ class Table:
             if len(left) < FEWEST_ROWS:
                 break
             groups: dict[Hashable, list[int]] = defaultdict(list)
-            for member, label in zip(left, map(key, left), strict=True):
-                groups[label].append(member)
+            for label, run in groupby(left, key):
+                groups[label] += run
             left = []
             for group in groups.values():
                 if is_wide(len(group), self.nodes[group[0]].size):
