@@ -25,6 +25,8 @@ class RoutineCallee final : public Callee {
 
   std::int64_t scratch_size() const override { return scratch_size_; }
 
+  bool suits_threads() const override { return true; }
+
   bool run(const double* const* inputs, double* const* outputs, double* scratch,
            Context*) const noexcept override {
     routine_->run(signature_, inputs, outputs[0], scratch);
@@ -56,6 +58,8 @@ class FormulaCallee final : public Callee {
       strides_[k] = size == 1 ? 0 : 1;
     }
   }
+
+  bool suits_threads() const override { return true; }
 
   bool run(const double* const* inputs, double* const* outputs, double*,
            Context*) const noexcept override {

@@ -103,6 +103,8 @@ class Callee {
  public:
   virtual ~Callee() = default;
   virtual std::int64_t scratch_size() const { return 0; }
+  // Whether it never fails and needs no context, so that any thread may run it.
+  virtual bool suits_threads() const { return false; }
   // False on a failure that must end the run.
   virtual bool run(const double* const* inputs, double* const* outputs, double* scratch,
                    Context* context) const noexcept = 0;

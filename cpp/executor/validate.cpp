@@ -127,11 +127,14 @@ class Validator {
   void check(const Repeat& repeat) {
     require(repeat.turns > 0 && is_moderate(repeat.turns), "a valid number of turns");
     require(++depth_ <= kMaxNesting, "at most 32 nested repeats");
-    require(repeat.order != Repeat::Order::parallel ||
-                std::ranges::all_of(
-                    repeat.body,
-                    [](const Step& step) { return std::holds_alternative<Loop>(step.action); }),
-            "only loops in a parallel repeat");
+    const auto suits_threads = [](const Step& step) {
+      const auto* call = std::get_if<Call>(&step.action);
+      return call != nullptr ? call->callee != nullptr && call->callee->suits_threads()
+                             : std::holds_alternative<Loop>(step.action);
+    };
+    require(
+        repeat.order != Repeat::Order::parallel || std::ranges::all_of(repeat.body, suits_threads),
+        "only loops, routines and formulas in a parallel repeat");
     for (const Window& window : repeat.windows) {
       const Buffer& base = buffer(window.base, false);
       require(

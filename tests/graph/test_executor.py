@@ -3,6 +3,7 @@
 import ctypes
 import gc
 import os
+import re
 import subprocess
 import sys
 import tracemalloc
@@ -10,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from scipy import special
+from scipy import special, stats
 
 import logjoint as lj
 from fuzz_programs import fuzz
@@ -59,6 +60,36 @@ def test_a_loop_that_threads_share_is_right(large):
     value, gradient = large["density"].value_and_grad(x)
     assert value == pytest.approx((y * logits - np.logaddexp(0, logits)).sum(), rel=1e-12)
     assert gradient == pytest.approx(np.r_[residual @ X, np.bincount(group, residual)], rel=1e-9)
+
+
+@pytest.mark.parametrize(("rows", "columns", "outputs"), [(1003, 700, 1), (4003, 70, 20)])
+def test_products_that_threads_share_are_right(rows, columns, outputs):
+    rng = np.random.default_rng(0)
+    X, W = rng.normal(size=(rows, columns)), rng.normal(size=(columns, outputs)) / 9
+
+    @lj.model
+    def layer():
+        lj.factor("f", np.sin(X @ lj.sample("W", lj.Flat(), shape=W.shape)).sum())
+
+    density = lj.LogDensityFunction(layer())
+    assert len(re.findall(r"\n  window.* = routine matmul", density.explain())) == 2
+    value, gradient = density.value_and_grad(W.ravel())
+    assert value == pytest.approx(np.sin(X @ W).sum(), rel=1e-11)
+    assert gradient == pytest.approx((X.T @ np.cos(X @ W)).ravel(), abs=1e-10)
+
+
+def test_formulas_that_threads_share_are_right():
+    y = np.random.default_rng(0).exponential(size=20_001)
+
+    @lj.model
+    def tails():
+        lj.factor("f", lj.Gamma(2.5, rate=lj.sample("rate", lj.Flat())).logcdf(y).sum())
+
+    density, law = lj.LogDensityFunction(tails()), stats.gamma(2.5)
+    assert re.search(r"\n  window.* = formula", density.explain())
+    value, gradient = density.value_and_grad([1.5])
+    assert value == pytest.approx(law.logcdf(1.5 * y).sum(), rel=1e-11)
+    assert gradient == pytest.approx([(y * law.pdf(1.5 * y) / law.cdf(1.5 * y)).sum()], rel=1e-9)
 
 
 def test_one_thread_gives_the_same_bits(large):

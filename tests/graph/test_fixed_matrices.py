@@ -164,3 +164,15 @@ def test_the_zeros_and_repeats_of_a_design_are_not_read(name):
     assert_matches(density, exact, RNG.normal(size=width))
     assert f"loop [{count}]:\n  v2 = constant" not in density.explain()
     assert f"[{count}, {width}]" not in density.explain()
+
+
+def test_errors_that_depend_on_earlier_ones_collapse():
+    inputs, y = RNG.normal(size=(300, 3)), RNG.normal(size=300)
+
+    def exact(x):
+        errors = y - x[0] - inputs @ x[1:4]
+        return -np.sum((errors[2:] - x[4] * errors[1:-1] - x[5] * errors[::-1][2:]) ** 2)
+
+    density = density_of(lambda x: lj.factor("y", exact(x)), 6)
+    assert_matches(density, exact, RNG.normal(size=6))
+    assert longest_loop(density) < 20

@@ -8,7 +8,7 @@ from logjoint.graph.derivative import pull_back
 from logjoint.graph.lowering.lower import lower
 from logjoint.graph.lowering.program import Program
 from logjoint.graph.lowering.repeats import repeat_in_blocks
-from logjoint.graph.lowering.threads import split_large_loops
+from logjoint.graph.lowering.threads import split_large_steps
 from logjoint.graph.node import Node, constant, placeholder
 from logjoint.graph.ops.deferred import spelt_out
 from logjoint.graph.ops.movement import reshape, rows, stack, zeros
@@ -121,4 +121,4 @@ def _lowered(inputs: Sequence[Node], outputs: Sequence[Node], passes: Passes) ->
     program = lower(inputs, outputs)
     if "scans" in passes:
         program = repeat_in_blocks(program)
-    return split_large_loops(program) if "threads" in passes else program
+    return split_large_steps(program) if "threads" in passes else program

@@ -39,7 +39,7 @@ def shifted_distance(
 ) -> tuple[Any, Any] | None:
     """The squared distance of each offset and the log determinant of the scale, if all the terms
     but one are multiples of one diagonal. They are NaN where they would not be accurate."""
-    is_full = [np.count_nonzero(x.matrix) > np.count_nonzero(x.matrix.diagonal()) for x in terms]
+    is_full = [bool((x.matrix != np.diag(x.matrix.diagonal())).any()) for x in terms]
     if sum(is_full) != 1 or len(terms) < 2:
         return None
     scale, fixed = terms[int(np.argmax(is_full))]

@@ -1,5 +1,6 @@
 """How each node is reached: in a register of the same loop, or in memory."""
 
+import math
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -10,6 +11,7 @@ from logjoint.graph.ops.movement import placement_in_source
 from logjoint.graph.strides import Placement, compose, row_major, stretched
 
 _LARGEST_INDEXED = 2**31 - 1
+_SHORTEST_COPIED = 16
 
 
 class Operand(NamedTuple):
@@ -52,7 +54,7 @@ def operand(node: Node, shape: Shape) -> Operand:
     """
     if node.op == "broadcast":
         node = node.args[0]
-    if node.op != "view":
+    if node.op != "view" or _is_better_copied(node, shape):
         return Operand(node, stretched(row_major(node.shape), shape), _fills(node, shape))
     base, where = node.args[0], stretched(node.attr, shape)
     while base.op in ("view", "broadcast"):
@@ -60,6 +62,12 @@ def operand(node: Node, shape: Shape) -> Operand:
             break
         base, where = base.args[0], both
     return Operand(base, where, _fills(base, shape) and where == row_major(shape))
+
+
+def _is_better_copied(view: Node, shape: Shape) -> bool:
+    """Whether its elements lie apart, and the loop would pick them up again and again."""
+    is_repeated = _SHORTEST_COPIED <= view.size <= math.prod(shape) // 4
+    return is_repeated and squeezed(view.attr.strides, view.shape)[-1] != 1
 
 
 def _fills(node: Node, shape: Shape) -> bool:

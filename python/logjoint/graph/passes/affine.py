@@ -9,6 +9,7 @@ from logjoint.graph.ops.indexing import has_fixed_rows
 from logjoint.graph.ops.movement import broadcast_to, reshape, source_of_reshapes
 from logjoint.graph.ops.products import design, matmul
 from logjoint.graph.passes.row_terms import Rows
+from logjoint.graph.strides import positions
 
 _MOST_NODES, _MOST_PRODUCTS = 2000, 12
 _SHORTEST_MAPPED = 16
@@ -46,6 +47,8 @@ def affine_form(root: Node) -> Affine | None:
         parts = [forms[arg] for arg in node.args] if not is_leaf(node) else []
         if node.is_constant:
             forms[node] = {None: node.value}
+        elif node.op == "view" and node.shape == shape and (sliced := _of_slice(node)):
+            forms[node] = sliced
         elif not parts:
             if not ((node.op == "design" and node.shape == shape) or is_by_group(node, shape)):
                 return None
@@ -64,6 +67,30 @@ def affine_form(root: Node) -> Affine | None:
     return {None: np.zeros(())} | forms[root]
 
 
+def _shared_form(vector: Node) -> Affine | None:
+    """The form of a vector in which no parameter belongs to a group."""
+    form = affine_form(vector) if vector.ndim == 1 and vector.size > 1 else None
+    return form if form and all(not x or x.size == 1 or x.op == "design" for x in form) else None
+
+
+def _of_slice(node: Node) -> Affine | None:
+    """Slices the data instead, as for errors that depend on the one before."""
+    (vector,) = node.args
+    form = _shared_form(vector) if node.ndim == 1 and _is_shallow(vector) else None
+    if not form:
+        return None
+    picked, sliced = positions(node.attr, node.shape), Affine()
+    for x, scale in form.items():
+        key = design(constant(x.args[0].attr[picked]), x.args[1]) if x and x.size > 1 else x
+        sliced[key] = sliced.get(key, 0.0) + np.broadcast_to(scale, vector.shape)[picked]
+    return sliced
+
+
+def _is_shallow(vector: Node) -> bool:
+    """Slices of slices would each be taken apart many times over."""
+    return not any(x.op == "view" for x in Rows([vector], vector.shape).border)
+
+
 def through_constant_map(node: Node) -> Node | None:
     """A constant matrix's product or solve with a vector that has far fewer parameters than
     elements, as the same for each column of the vector's data, which is worked out at once."""
@@ -73,10 +100,8 @@ def through_constant_map(node: Node) -> Node | None:
     vector = source_of_reshapes(given)
     if not matrix.is_constant or matrix.ndim != 2 or vector.shape != matrix.shape[1:]:
         return None
-    form = affine_form(vector) if vector.size >= _SHORTEST_MAPPED else None
-    if not form or any(x and x.size > 1 and x.op != "design" for x in form):
-        return None
-    if 4 * sum(x.args[1].size if x and x.size > 1 else 1 for x in form) > vector.size:
+    form = _shared_form(vector) if vector.size >= _SHORTEST_MAPPED else None
+    if not form or 4 * sum(x.args[1].size if x and x.size > 1 else 1 for x in form) > vector.size:
         return None
 
     def mapped(columns: Array) -> Array:
