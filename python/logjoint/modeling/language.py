@@ -105,7 +105,7 @@ def scan(step: Step, init: Any, xs: Any = None, *, length: Any = None, name: Any
     ys = []
     for t in range(count):
         init, y = checked_step(step, init, nests.refill(xs, [x[t] for x in nests.leaves(xs)]))
-        ys.append(y)
+        ys.append(nests.map_leaves(as_operand, y))  # A copy, as the next step may change it.
     return init, stack_steps(ys)
 
 

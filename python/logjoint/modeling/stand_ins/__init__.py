@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from logjoint.graph.tracing import Array, Data, as_traced, is_traced
+from logjoint.graph.tracing import Array, Data, Traced, as_traced, is_traced
 from logjoint.graph.tracing.branches import is_tracing, origin_of
 from logjoint.graph.tracing.dispatch import FUNCTIONS, translating
 from logjoint.graph.tracing.faults import own_random_numbers
@@ -119,6 +119,10 @@ class _PandasFunction(_StandIn):
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         from logjoint.graph.tracing.labelled import guarded
 
+        name = self.__wrapped__.__name__
+        if name in ("isna", "notna") and args and isinstance(args[0], Traced):
+            missing = np.isnan(args[0])  # To pandas it is one object, which is never missing.
+            return missing if name == "isna" else ~missing
         result = self.__wrapped__(*as_pandas(args), **as_pandas(kwargs))
         return guarded(result) if in_model.get() else result
 

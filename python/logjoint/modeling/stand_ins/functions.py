@@ -14,6 +14,7 @@ _MATH_UFUNCS = {
         name: name for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh", "erf", "erfc", "gamma")
     },
     **{f"a{name}": f"arc{name}" for name in ("sin", "cos", "tan", "tan2", "sinh", "cosh", "tanh")},
+    **{name: name for name in ("isnan", "isinf", "isfinite")},
     "pow": "float_power",
     "lgamma": "gammaln",
 }
