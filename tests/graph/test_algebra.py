@@ -62,9 +62,24 @@ def test_power_of_a_positive_ratio_needs_no_logarithm_for_each_row():
     assert longest_loop_with(density, "log") == 0
 
 
-@pytest.mark.parametrize("shift", [-1.0, 1.0])
-def test_whole_powers_of_one_number(shift):
-    checked(lambda x: np.sum(Y * (x[0] / 4 + shift) ** GROUP))
+@pytest.mark.parametrize("is_positive", [False, True])
+def test_whole_powers_from_the_data(is_positive):
+    def function(x):
+        bases = expit(x[:2]) if is_positive else x[:2] / 4 - 1
+        return np.sum(np.sin(Y + bases[0] ** GROUP * bases[1] ** GROUP[::-1]))
+
+    assert calls(checked(function), "exp") == is_positive
+
+
+@pytest.mark.parametrize("link", [expit, lambda eta: np.exp(-np.exp(eta))])
+def test_the_shapes_of_a_beta_regression_add_up_to_its_precision(link):
+    def shapes(x):
+        mean, precision = link(X @ x[:3]), np.exp(x[3])
+        return mean * precision, precision * (1 - mean)
+
+    density = density_of(lambda x: lj.sample("y", lj.Beta(*shapes(x)), obs=expit(Y)), 4)
+    assert_matches(density, lambda x: stats.beta.logpdf(expit(Y), *shapes(x)).sum(), POINT[:4])
+    assert calls(density, "lgamma") == 2
 
 
 def states(step, state):

@@ -4,9 +4,10 @@ from functools import reduce
 
 import numpy as np
 import pytest
-from scipy.special import softmax
+from scipy.special import expit, softmax
 
 import logjoint as lj
+from graph.rewrite_checks import assert_matches
 from logjoint.density.target import link
 from logjoint.graph.node import topological
 from logjoint.graph.passes.vectorise import vectorise
@@ -363,6 +364,21 @@ def test_value_gradient_and_size(name):
     nodes = topological(vectorise([link(trace_model(model)).log_density]))
     for op, count in most.items():
         assert sum(node.op == op for node in nodes) <= count
+
+
+@pytest.mark.parametrize("stay", [0.3, 50.0])
+def test_forward_algorithm_with_a_chance_of_leaving_that_rounds_to_zero(stay):
+    def function(x):
+        (p, q), weights, total = expit(x[:2]), np.array([0.5, 0.5]), 0.0
+        for value in Y[0]:
+            weights = weights * np.exp(-((value - x[2:4]) ** 2))
+            total = total + np.log(weights.sum())
+            weights = weights / weights.sum() @ np.array([[p, 1 - p], [1 - q, q]])
+        return total
+
+    density = lj.LogDensityFunction(model_of(function))
+    assert "markov" in density.explain()
+    assert_matches(density, function, np.r_[stay, stay, np.linspace(-1, 1, SIZE - 2)])
 
 
 @pytest.mark.parametrize("axis", [0, None])

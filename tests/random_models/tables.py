@@ -44,6 +44,7 @@ ELEMENTWISE = [
     "(({a} + 0.31) % 1.7)",
     "np.log2({p})",
     "({p} ** -0.5)",
+    "(lambda u, a: u * a + a * (1 - u))({u}, {a})",
     "np.log(np.exp(np.tanh({a})) * {p} * np.exp(np.tanh({a})))",
     "np.exp(np.log({p}) * {u})",
     "np.log({p} * {p} / {p})",

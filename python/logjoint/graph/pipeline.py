@@ -13,7 +13,7 @@ from logjoint.graph.node import Node, constant, placeholder
 from logjoint.graph.ops.deferred import spelt_out
 from logjoint.graph.ops.movement import reshape, rows, stack, zeros
 from logjoint.graph.ops.reduction import reduce_sum
-from logjoint.graph.passes import elementary, gathers, short_axes, simplify, transposes
+from logjoint.graph.passes import bounded, elementary, gathers, short_axes, simplify, transposes
 from logjoint.graph.passes.coupled import as_coupled_recurrence
 from logjoint.graph.passes.depths import Depths
 from logjoint.graph.passes.expand import expand
@@ -49,7 +49,7 @@ def vectorised(roots: Sequence[Node], passes: Passes) -> list[Node]:
 def _rules(passes: Passes, ranges: Ranges, of_adjoints: bool = False) -> dict[str, list[Rule]]:
     tables: list[dict[str, list[Rule]]] = []
     if "simplify" in passes:
-        finite = simplify.rules_for_finite_factors(ranges, of_adjoints)
+        finite = bounded.rules(ranges, of_adjoints)
         tables += [finite, transposes.RULES, gathers.RULES, simplify.RULES]
     if "short_axes" in passes:
         tables.append(short_axes.RULES_FOR_ADJOINTS if of_adjoints else short_axes.RULES)

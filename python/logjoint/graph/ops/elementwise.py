@@ -12,9 +12,12 @@ def where(condition: Any, chosen: Any, otherwise: Any) -> Node:
     return apply("where", condition, chosen, otherwise)
 
 
-def optimistic(fast: Node, careful: Node) -> Node:
-    """One real function twice: `fast` may give NaN wherever it would not be accurate."""
-    return apply("optimistic", fast, careful)
+def optimistic(fast: Node, careful: Node, if_regular: bool = False) -> Node:
+    """One real function twice: `fast` may give NaN wherever it would not be accurate.
+
+    With `if_regular`, it is used only if bounds show that it is finite.
+    """
+    return apply("optimistic", fast, careful, attr=if_regular)
 
 
 def _expit(x: Array) -> Array:

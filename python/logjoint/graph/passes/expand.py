@@ -71,7 +71,7 @@ def expand(roots: Sequence[Node], is_exact: bool, inverts: bool, ranges: Ranges)
 def _chosen(node: Node, is_exact: bool, ranges: Ranges) -> Node | None:
     """The argument that stands for the node, if that is known before the program runs."""
     if node.op == "optimistic":
-        return node.args[is_exact]
+        return node.args[is_exact or (node.attr and not ranges[node.args[0]].is_regular)]
     if node.op != "where" or is_exact or (test := node.args[0]).op != "equal":
         return None
     # A guard against zero, as on the base of a power, of what is positive.

@@ -19,16 +19,11 @@ from logjoint.graph.ops.indexing import gather
 from logjoint.graph.ops.movement import (
     broadcast_to,
     reshape,
-    zeros,
 )
-from logjoint.graph.passes.factors import factors_of
 from logjoint.graph.passes.gathers import push_into_gathers
-from logjoint.graph.passes.ranges import Ranges
 from logjoint.graph.passes.simplify_arrays import ARRAY_RULES
 from logjoint.graph.passes.switches import work_on_each_side
 from logjoint.graph.passes.transposes import lift_transposes
-
-_FEWEST_ROWS = 32
 
 
 def compact(node: Node) -> Node:
@@ -202,40 +197,6 @@ def _weigh(node: Node) -> Node | None:
         weight.is_constant and weight.attr.all()
     )
     return weight * x if is_safe else None
-
-
-def rules_for_finite_factors(ranges: Ranges, of_adjoints: bool) -> dict[str, list[Rule]]:
-    """Zero times a factor that is finite, unless something overflows, is zero."""
-
-    def without_mask(node: Node) -> Node | None:
-        weight, x = node.args
-        return weight * x if ranges[x].is_regular else None
-
-    def switched_off(node: Node) -> Node | None:
-        for zero, x in (node.args, node.args[::-1]):
-            if number(zero) == 0 and ranges[x].is_regular:
-                return zeros(node.shape)
-        return None
-
-    def log_of_tables(node: Node) -> Node | None:
-        """The logarithm of a product whose factors are data, or have few values among them."""
-        (x,) = node.args
-        if x.op != "mul" or x.size < _FEWEST_ROWS:
-            return None
-        sign, powers = factors_of(x)
-        if sign > 0 and all(_has_few_values(f, x.size) and ranges[f].lowest > 0 for f in powers):
-            first, *rest = (apply("log", f) * float(power) for f, power in powers.items())
-            return sum(rest, first)
-        return None
-
-    # Adjoints multiply by zero to detect overflow.
-    if of_adjoints:
-        return {"weigh": [without_mask]}
-    return {"mul": [switched_off], "log": [log_of_tables]}
-
-
-def _has_few_values(node: Node, rows: int) -> bool:
-    return node.is_constant or 2 * (node.args[0] if node.op == "gather" else node).size <= rows
 
 
 _OWN_RULES: dict[str, list[Rule]] = {

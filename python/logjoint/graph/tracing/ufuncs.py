@@ -9,13 +9,13 @@ from numpy.typing import DTypeLike
 
 from logjoint.graph import build as g
 from logjoint.graph.node import Node
-from logjoint.graph.ops.recurrence import affine_states
 from logjoint.graph.tracing.concrete import BOOL, FLOAT, INT, dtype_for
 from logjoint.graph.tracing.dispatch import UFUNCS, Implementation, implements
 from logjoint.graph.tracing.faults import TracingError, caret_for_power
 from logjoint.graph.tracing.traced import Traced, as_node, as_traced, common_dtype
 
 _LARGEST_PRODUCT_POWER = 32
+_LARGEST_CHEAP_POWER = 3  # Past it, exp(y log x) does better for an array of exponents.
 _SHIFTS: dict[str, Callable[..., Any]] = {"add": np.add, "sub": np.subtract}
 
 
@@ -120,12 +120,11 @@ def _fixed_power(x: Traced, exponent: Any) -> Traced | None:
     if not (exponent == np.clip(np.floor(exponent), 0, _LARGEST_PRODUCT_POWER)).all():
         return None
     whole = exponent.astype(int)
-    if not x.shape and whole.size > _LARGEST_PRODUCT_POWER:  # Each power once.
-        powers = affine_states(x.node, g.zeros((int(whole.max()),)), 1.0)
-        return Traced(g.gather(powers, whole), x.dtype)
     result = as_traced(np.ones(np.broadcast_shapes(x.shape, whole.shape), x.dtype))
     for bit in range(int(whole.max(initial=0)).bit_length()):
         result = result * where(whole >> bit & 1, _whole_power(x, 2**bit), 1)
+    if x.dtype is FLOAT and whole.max(initial=0) > _LARGEST_CHEAP_POWER:
+        return Traced(g.optimistic((x.log() * exponent).exp().node, result.node, if_regular=True))
     return result
 
 

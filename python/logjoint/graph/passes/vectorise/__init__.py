@@ -17,7 +17,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from logjoint.graph.collector import collector_paused
-from logjoint.graph.node import Node, substitute, topological
+from logjoint.graph.node import Node, substitute
 from logjoint.graph.ops.deferred import spelt_out
 from logjoint.graph.passes.vectorise.chains import Chain, find_chains
 from logjoint.graph.passes.vectorise.emit import emit

@@ -12,11 +12,11 @@ from logjoint.graph.builder import Builder
 from logjoint.graph.node import Node, topological
 from logjoint.graph.ops.recurrence import Course
 from logjoint.graph.ops.scan import Body, scan_states
-from logjoint.graph.passes.rewrite import rewrite
+from logjoint.graph.passes.ranges import Ranges
 from logjoint.graph.passes.simplify import compact
 from logjoint.graph.passes.vectorise.chains import Chain
 from logjoint.graph.passes.vectorise.table import Table, all_equal
-from logjoint.graph.passes.vectorise.weights import Logarithms, NotForwardError, without_diagonal
+from logjoint.graph.passes.vectorise.weights import Logarithms, NotForwardError, guarded_log
 
 _SUMS = frozenset(("add", "sum", "matmul"))
 _STEP_OPS = _SUMS | {"mul", "div", "view", "broadcast", "gather", "assemble"}
@@ -50,8 +50,8 @@ def _loop_on_logarithms(root: Node, chain: Iterable[Node], start: Node) -> Node 
     if _may_be_steps(chain):
         with suppress(NotForwardError), Builder():
             logs = Logarithms()
-            if logs.ranges[rewrite([start], without_diagonal)[0]].lowest >= 0:
-                return logs.total(root, start, g.apply("log", start))
+            if _is_not_negative(start, logs.ranges):
+                return logs.total(root, start, guarded_log(start))
     return None
 
 
@@ -86,6 +86,12 @@ def scan_on_logarithms(root: Node, scan: Node) -> Node | None:
         if sums := _sums_of_log_totals(root, scan, logs.divisors[scale]):
             return g.substitute([root], dict.fromkeys(sums, total))[0]
     return None
+
+
+def _is_not_negative(weight: Node, ranges: Ranges) -> bool:
+    """Its own range does not tell, once it has been divided by a total that might be 0."""
+    order = topological([weight], lambda x: x.op not in _STEP_OPS or ranges[x].lowest >= 0)
+    return all(x.op in _STEP_OPS or ranges[x].lowest >= 0 for x in order)
 
 
 def _may_be_steps(nodes: Iterable[Node]) -> bool:

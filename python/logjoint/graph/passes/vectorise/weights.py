@@ -14,6 +14,7 @@ from logjoint.graph.derivative import gradients
 from logjoint.graph.linearity import affine_parts
 from logjoint.graph.node import Node, number, remake, topological
 from logjoint.graph.ops.indexing import has_fixed_rows
+from logjoint.graph.ops.markov import possible
 from logjoint.graph.ops.movement import is_tiled, strided
 from logjoint.graph.passes.ranges import Ranges
 
@@ -74,7 +75,7 @@ class Logarithms:
                     self.records.add(node)
                     self.weights[node] = node
                 else:
-                    self.weights[node], self.scales[node] = self._weight(without_diagonal(node))
+                    self.weights[node], self.scales[node] = self._weight(_without_diagonal(node))
         return terms
 
     def of(self, node: Node) -> Node:
@@ -122,7 +123,7 @@ class Logarithms:
     def terms(self, node: Node, depth: int = _DEEPEST_FACTOR) -> list[Node]:
         """What the logarithm of a positive factor is the sum of."""
         if node not in self.factors:
-            self.factors[node] = self._terms(without_diagonal(node), depth)
+            self.factors[node] = self._terms(_without_diagonal(node), depth)
         return self.factors[node]
 
     def _terms(self, node: Node, depth: int) -> list[Node]:
@@ -141,7 +142,7 @@ class Logarithms:
         lowest = self.ranges[node].lowest
         if lowest < 0 or (lowest == 0 and node.op != "sub"):
             raise NotForwardError
-        return [g.apply("log", node)]
+        return [g.apply("log", node) if lowest else guarded_log(node)]
 
 
 def _added(terms: list[Node]) -> Node:
@@ -154,7 +155,12 @@ def _in_product(matrix: Node, position: int) -> Node:
     return g.reshape(matrix, (*shape[:-2], 1, *shape[-2:]) if position else (*shape, 1))
 
 
-def without_diagonal(node: Node) -> Node:
+def guarded_log(x: Node) -> Node:
+    """It passes no adjoint where x has been rounded to 0, and is NaN where x is."""
+    return possible(g.apply("log", x), is_guarded=True) + x * 0.0
+
+
+def _without_diagonal(node: Node) -> Node:
     """A product with a diagonal matrix as an elementwise one."""
     for position, matrix in enumerate(node.args if node.op == "matmul" else ()):
         if matrix.op == "where" and matrix.args[0].is_constant and number(matrix.args[2]) == 0:

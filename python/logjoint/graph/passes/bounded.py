@@ -1,0 +1,77 @@
+"""Local rules that hold where bounds show a value to be finite, or positive."""
+
+from functools import partial
+from itertools import permutations, product
+
+from logjoint.graph.builder import Rule
+from logjoint.graph.node import Node, apply, number
+from logjoint.graph.ops.movement import broadcast_to, zeros
+from logjoint.graph.passes.factors import factors_of
+from logjoint.graph.passes.ranges import Ranges
+
+_FEWEST_ROWS = 32
+
+
+def rules(ranges: Ranges, of_adjoints: bool) -> dict[str, list[Rule]]:
+    # Adjoints multiply by zero to detect overflow.
+    table = {"weigh": _without_mask} if of_adjoints else _FOR_VALUES
+    return {op: [partial(rule, ranges)] for op, rule in table.items()}
+
+
+def _without_mask(ranges: Ranges, node: Node) -> Node | None:
+    weight, x = node.args
+    return weight * x if ranges[x].is_regular else None
+
+
+def _switched_off(ranges: Ranges, node: Node) -> Node | None:
+    """Zero times a factor that is finite, unless something overflows, is zero."""
+    for zero, x in permutations(node.args):
+        if number(zero) == 0 and ranges[x].is_regular:
+            return zeros(node.shape)
+    return None
+
+
+def _log_of_tables(ranges: Ranges, node: Node) -> Node | None:
+    """The logarithm of a product whose factors are data, or have few values among them."""
+    (x,) = node.args
+    if x.op != "mul" or x.size < _FEWEST_ROWS:
+        return None
+    sign, powers = factors_of(x)
+    if sign > 0 and all(_has_few_values(f, x.size) and ranges[f].lowest > 0 for f in powers):
+        first, *rest = (apply("log", f) * float(power) for f, power in powers.items())
+        return sum(rest, first)
+    return None
+
+
+def _has_few_values(node: Node, rows: int) -> bool:
+    return node.is_constant or 2 * (node.args[0] if node.op == "gather" else node).size <= rows
+
+
+def _both_shares(ranges: Ranges, node: Node) -> Node | None:
+    """p * x + (1 - p) * x, as in a beta regression, is x."""
+    a, b = node.args
+    if a.op == b.op == "mul":
+        for (p, x), (q, y) in product(permutations(a.args), permutations(b.args)):
+            if x is y and (_is_rest(p, q) or _is_rest(q, p)) and ranges[p].is_regular:
+                return broadcast_to(x, node.shape)
+    return None
+
+
+def _is_rest(p: Node, q: Node) -> bool:
+    """Whether q is 1 - p."""
+    if p.op == q.op == "expit":
+        return q.args[0] is -p.args[0]
+    return q.op == "sub" and number(q.args[0]) == 1 and q.args[1] is p
+
+
+def _idle_floor(ranges: Ranges, node: Node) -> Node | None:
+    x, floor = node.args
+    return x if number(floor) == 0 and x.shape == node.shape and ranges[x].lowest >= 0 else None
+
+
+_FOR_VALUES = {
+    "mul": _switched_off,
+    "log": _log_of_tables,
+    "add": _both_shares,
+    "maximum": _idle_floor,
+}
