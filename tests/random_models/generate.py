@@ -176,6 +176,52 @@ class Writer:
             distribution, data = f"lj.{family.format(mean)}", f"index({seed}, N, 2)"
         self.act(f"lj.sample('$', {distribution}, obs={data})")
 
+    def patterned_design(self) -> None:
+        """A design of indicators, of bands or of a triangle, and errors that follow one another."""
+        seed, wide = self.seed(), self.array(("T",))
+        matrix = self.pick(
+            [
+                f"np.eye(T)[index({seed}, N, T)] + (np.arange(T) < 2) * {self.data(('N', 'T'))}",
+                f"(abs(index({seed}, (N, 1), T) - np.arange(T)) < 2) * {self.data(('N', 'T'))}",
+                f"{self.data(('J', 'T'))}[index({seed}, N, J)]",
+            ]
+        )
+        triangle = f"np.{self.pick(['tril', 'triu'])}(real({seed}, (N, 130))) / 9"
+        mean = self.pick(
+            [f"({matrix}) @ {wide}", f"{triangle} @ {self.array(('130',))}"] * 2 + [""]
+        )
+        if not mean or self.chance(0.3):
+            mean = f"{mean or '0'} + {self.linear('N')}"
+        likelihood = self.pick(
+            [
+                f"lj.Bernoulli(logits=$).logpdf(index({seed}, N, 2))",
+                f"lj.Normal($, np.exp(np.tanh($))).logpdf({self.data(('N',))})",
+                f"lj.Normal({self.array(())} * $[:-1], 2).logpdf($[1:] + real({seed}, N)[1:])",
+            ]
+        )
+        self.act(f"$ = {mean}\nlj.factor('$', np.sum({likelihood}))")
+
+    def observed_vectors(self) -> None:
+        """Normal vectors whose matrix is free, or made of fixed ones."""
+        side = self.pick("JTT")
+        a, b = (f"np.exp(np.tanh({self.array(())}{shift}))" for shift in ("", " - 1"))
+        fixed = f"covariance({self.data((side, 'K'))})"
+        matrix = self.pick(
+            [
+                f"covariance({self.array((side, 'K'))})",
+                f"{fixed} {self.pick('*/')} {a}",
+                f"{a} * {fixed} + {b} * np.diag(positive({self.seed()}, {side}))",
+                f"{a} * (np.eye({side}) + {fixed} / {b})",
+            ]
+        )
+        rows = self.pick([(), ("K",), ("N",), ("N",)])
+        means = [self.array((side,)), f"{self.data((side, 'K'))} @ {self.array(('K',))}"]
+        means.append(f"{self.data((*rows, 'K'))} @ {self.array(('K', side))}")
+        normal = (
+            f"lj.MultivariateNormal({self.pick(means)}, {self.pick(['cov', 'precision'])}={matrix})"
+        )
+        self.act(f"lj.sample('$', {normal}, obs={self.data((*rows, side))})")
+
     def repeated_rows(self) -> None:
         """Any likelihood on rows that differ only by group and by a few values, or on a table."""
         shape = self.pick([("N",), ("N",), ("N", "K"), ("K", "N"), ("T", "J"), ("J", "T")])
@@ -416,6 +462,8 @@ FEATURES = {
     "observe": 4,
     "observe_with_holes": 1,
     "regression": 3,
+    "patterned_design": 1,
+    "observed_vectors": 1,
     "repeated_rows": 5,
     "branch": 1,
     "scan": 2,
