@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from types import FrameType
 
 _LIBRARY = os.path.dirname(__file__) + os.sep
-_GO_BETWEENS = ("numpy", "scipy", "pandas", "contextlib", "functools")
+_GO_BETWEENS = ("numpy", "scipy", "pandas", "contextlib", "functools", "runpy")
 
 
 def user_line(skipped: int = 0) -> str | None:

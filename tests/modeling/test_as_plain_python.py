@@ -245,6 +245,8 @@ def test_sorted_rows_may_be_read_by_position_and_counts_by_label():
         (lambda b, pairs: b[0] * ((0, 2) in pairs) + b[1] * ((1, 2) in pairs), [(0, 1), (1, 2)]),
         (lambda b, years: b[0] * years[0] ** 6 + b[1] * 10 ** years[1], [2020, 20]),
         (lambda b, counts: b[0] * counts[0] * (counts[0] * counts[0] * counts[0]), [10**7]),
+        (lambda b, dose: b @ (dose == 0.1) + b[1:] @ (dose[1:] <= 0.3), np.float32([0.1, 0.3, 1])),
+        (lambda b, dose: b @ (dose == 0.1), pd.Series([0.1, 0.3, 1], dtype="float32")),
         (lambda b, powers: b[0] * 2 ** (powers[0] - 3), [1]),
     ],
 )

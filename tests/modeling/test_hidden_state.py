@@ -207,3 +207,18 @@ def test_the_users_distribution_keeps_the_values_that_an_array_had(is_traced):
             lj.sample(("x", t), Sharp(state))
 
     assert lj.prior_predictive(model(), 1, rng=1)["x"][0, 0, :, 0] == pytest.approx([1, 2, 3], 1e-4)
+
+
+def test_a_step_cannot_carry_a_value_in_an_object_from_outside():
+    class Filter:
+        @lj.model
+        def model(self):
+            self.level = lj.sample("start", lj.Normal(0, 1))
+            lj.factor("f", lj.vmap(self.step, Y))
+
+        def step(self, y):
+            self.level = self.level + y
+            return self.level
+
+    with pytest.raises(lj.ModelError, match="step of this loop changes"):
+        lj.LogDensityFunction(Filter().model())

@@ -14,7 +14,7 @@ import numpy as np
 from logjoint.errors import user_line
 from logjoint.graph.tracing import Traced, TracingError, is_tracing
 from logjoint.graph.tracing.faults import LIBRARIES
-from logjoint.modeling.code_facts import outside_values, set_cells
+from logjoint.modeling.code_facts import facts_of, outside_values, set_cells
 from logjoint.modeling.run import Run
 
 # A model may make a loop in each turn of a long one, and the later ones are like the first.
@@ -41,10 +41,13 @@ def refusing_side_effects(step: Callable[..., Any], run: Run) -> Iterator[None]:
         function = run.model.function
         read = outside_values(function) if type(function) is FunctionType else []
         outside = _states([function, *read, *run.model.arguments.values()])
-        for name, thing, _ in changed:
-            if id(thing) not in outside:
+        for name, thing, (_, parts) in changed:
+            # A count of calls is harmless, but a traced value that replaces another is a carry.
+            pairs = zip(parts, _state(thing)[1], strict=False)
+            is_carried = any(new is not old and type(new) is Traced for old, new in pairs)
+            if is_carried or (id(thing) not in outside and type(thing) is not FunctionType):
                 raise TracingError(
-                    f"the step of this loop changes '{name}', which is outside it, but a step is "
+                    f"the step of this loop changes {name}, which is outside it, but a step is "
                     "traced only once. Return the value as the carry or output of lj.scan, or "
                     "write a Python for loop"
                 )
@@ -52,14 +55,14 @@ def refusing_side_effects(step: Callable[..., Any], run: Run) -> Iterator[None]:
 
 def _states(roots: Iterable[Any]) -> _States:
     found: _States = {}
-    level = [("its state", root) for root in roots]
+    level = [("a variable", root) for root in roots]
     for _ in range(2 * _DEEPEST):  # A closure takes two levels: the cell, and what it holds.
         below: list[tuple[str, Any]] = []
         for name, thing in level:
             if type(thing) not in _CONSTANT and id(thing) not in found:
                 found[id(thing)] = (name, thing, _state(thing))
                 if type(thing) is FunctionType:
-                    below += set_cells(thing).items()
+                    below += [(repr(key), cell) for key, cell in set_cells(thing).items()]
                 else:
                     below += [(name, part) for part in _parts(thing)]
         level = below
@@ -71,6 +74,8 @@ def _parts(thing: Any) -> list[Any]:
     kind = type(thing)
     if kind is CellType:
         return [thing.cell_contents]
+    if kind is FunctionType:
+        return list(map(thing.__globals__.get, facts_of(thing.__code__).assigned_globals))
     if kind is MethodType:
         return [thing.__func__, thing.__self__]
     if kind is functools.partial:

@@ -25,6 +25,12 @@ def _frozen(array: NDArray[Any]) -> Data:
     return array.view(Data)
 
 
+def _bound(array: Any) -> Data:
+    bound = _frozen(widened(array))
+    bound.was_single = array.dtype == np.float32
+    return bound
+
+
 def _masked(array: Any) -> Any:
     from logjoint.graph.tracing.masked import MaskedData
 
@@ -40,6 +46,7 @@ def _masked(array: Any) -> Any:
 
 def _series(series: Any) -> Data:
     values = _frozen(values_of(series))
+    values.was_single = series.dtype == np.float32
     if isinstance(series.dtype, np.dtype) and series.dtype.kind in "fiub":
         # Share the one copy, which is also safe from overflow.
         own = type(series)(values.view(np.ndarray), series.index, name=series.name, copy=False)
@@ -106,8 +113,8 @@ class _Binder:
             if isinstance(value, Tuples):
                 return _frozen(widened(value)).view(Tuples)
             if isinstance(value, Column) and value.source is not None:
-                return column_of(_frozen(widened(value)), value.source, value.is_pure)
-            return as_traced(value) if is_traced(value) else _frozen(widened(value))
+                return column_of(_bound(value), value.source, value.is_pure)
+            return as_traced(value) if is_traced(value) else _bound(value)
         if isinstance(value, list):
             return self.bind_list(value, name)
         if isinstance(value, tuple):
@@ -140,7 +147,7 @@ class _Binder:
         if getattr(type(value), "mask", None) is True:  # a loop step's row of masked data
             return value
         if hasattr(type(value), "__array__") and not isinstance(value, Mapping):
-            return _frozen(widened(np.asarray(value)))
+            return _bound(np.asarray(value))
         if isinstance(value, SimpleNamespace):
             return self.bind_fields(value, list(vars(value)), name)
         if dataclasses.is_dataclass(value) and not type(value).__module__.startswith("logjoint."):

@@ -57,11 +57,15 @@ class Array(np.ndarray[Any, Any]):
     is_data = False
     hides_nan = False  # Whether it holds the truth values of a comparison with missing data.
     was_tuple = False
+    was_single = False  # Whether its numbers were given as float32.
     origin: Origin | None = None
 
     def __array_finalize__(self, source: Any) -> None:
-        if isinstance(source, Array) and source.origin is not None:
-            self.origin = source.origin
+        if isinstance(source, Array):
+            if source.origin is not None:
+                self.origin = source.origin
+            if source.was_single:
+                self.was_single = self.dtype.kind == "f" and self.base is not None
         if getattr(source, "hides_nan", False) and self.size == source.size:
             self.hides_nan = self.dtype.kind == "b"
 
@@ -75,7 +79,8 @@ class Array(np.ndarray[Any, Any]):
         return _fresh(array) if context else array
 
     def __reduce_ex__(self, protocol: Any) -> Any:
-        return np.ndarray.view, (self.view(np.ndarray), Data if self.is_data else Array)
+        plain = np.asarray(self, np.float32 if self.was_single else None)
+        return np.ndarray.view, (plain, Data if self.is_data else Array)
 
     def copy(self, order: Any = "C") -> Any:
         return _fresh(super().copy(order))
@@ -169,6 +174,8 @@ class Data(Array):
     def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
         if context and context[0] in _GROWING and array.dtype.kind == "i" and array.size:
             array = _without_overflow(array, *context[:2])
+        if context and self.was_single and context[0] in _COMPARISONS:
+            _compare_as_given(array, *context[:2])
         if context and context[0] is np.add and array.ndim == 1 < len(array):
             _refuse_joining(context[1])
         array = super().__array_wrap__(array, context, return_scalar)
@@ -207,6 +214,13 @@ class Tuples(Data):
 
     def __reduce_ex__(self, protocol: Any) -> Any:
         return np.ndarray.view, (self.view(np.ndarray), Tuples)
+
+
+def _compare_as_given(result: Any, ufunc: np.ufunc, operands: tuple[Any, ...]) -> None:
+    """NumPy rounds the 0.1 in `dose == 0.1` to float32 if `dose` is. Widened, none would match."""
+    if float in map(type, operands[:2]):
+        with np.errstate(over="ignore"):
+            result[...] = ufunc(*(np.asarray(x, np.float32) for x in operands[:2]))
 
 
 def _refuse_joining(operands: tuple[Any, ...]) -> None:
