@@ -146,3 +146,18 @@ def test_constants_that_differ_in_one_element_stay_apart():
         return np.sin(x[0] * Y) - 2 * np.sin(x[0] * changed)
 
     assert_is_sum_of(factor_of(terms, 1), terms)
+
+
+@pytest.mark.parametrize("count", [3, 8, 21, 64, 203])
+@pytest.mark.parametrize("width", [2, 3, 5])
+def test_neighbouring_columns_are_moved_in_pairs(count, width):
+    picks = RNG.integers(count - 1, size=4 * count + 1)
+
+    def terms(x):
+        table = x.reshape(count, width)
+        rows = sum(np.sin(table[:, k]) * table[:, k - 1] for k in range(width))
+        return np.sum(rows) + np.sum(
+            np.sin(table[picks, 0] * table[picks, 1] - x[picks] * x[1:][picks])
+        )
+
+    assert_is_sum_of(factor_of(terms, count * width), terms)

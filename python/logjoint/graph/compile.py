@@ -47,7 +47,7 @@ _LONGEST_TILE = 1024
 _MOST_DRAWN = 1 << 18
 # The estimated nanoseconds of a gradient below which a batch may run with lanes across its points.
 _MOST_COST_ACROSS_POINTS = 50_000
-_MOST_INSTRUCTIONS, _IDLE_SHARE = 2000, 0.4
+_MOST_INSTRUCTIONS, _IDLE_SHARE = 2000, 0.2
 
 raise_failure: Callable[[], None] = _core.raise_failure
 

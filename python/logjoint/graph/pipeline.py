@@ -96,17 +96,18 @@ def density_program(
         if free:
             gradient = rows(pull_back([value], [constant(1.0)], [x], careful)[0], 0, free)
         outputs = [value, gradient, _check(value, gradient, depths)]
-        if points:
-            one, x = x, placeholder((points, x.size), "x")
-            # With its short axes spelt out, all the work on a point stays in registers.
-            builder.rules = _rules(passes, ranges)
-            slopes = [reshape(rows(gradient, k, k + 1), ()) for k in range(free)]
-            value, check, *slopes = batch([value, outputs[2], *slopes], {one: x})
-            outputs = [value, stack(slopes, axis=1) if free else gradient, check]
-        elif "scans" in passes:
+        if "scans" in passes and not points:
             outputs = rewrite(outputs, as_coupled_recurrence)
         if "elementary" in passes:
             outputs = elementary.for_densities(outputs)
+        if points:
+            one, x = x, placeholder((points, x.size), "x")
+            # With its short axes spelt out, all the work on a point stays in registers.
+            builder.rules = _rules(passes, Ranges(finite=[x]))
+            value, gradient, check = outputs
+            slopes = [reshape(rows(gradient, k, k + 1), ()) for k in range(free)]
+            value, check, *slopes = batch([value, check, *slopes], {one: x})
+            outputs = [value, stack(slopes, axis=1) if free else gradient, check]
     return _lowered([x], outputs, passes)
 
 

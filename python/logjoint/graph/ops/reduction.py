@@ -98,10 +98,9 @@ OPS["max"] = Op("structural", lambda node, x: x.max(node.attr), _max_derivative,
 OPS["logsumexp"] = Op("structural", _evaluate_logsumexp, _logsumexp_derivative, batching=_batch)
 # Made by passes: a whole sum of logarithms that may be taken as the logarithm of a product, and
 # that logarithm of a product of numbers which are all well above the subnormal range.
-OPS["sum_of_logs"] = Op(
+OPS["sum_of_logs"] = Op("structural", lambda node, x: x.sum(), _sum_derivative)
+OPS["log_product"] = Op(
     "structural",
-    lambda node, x: x.sum(),
-    _sum_derivative,
-    batching=lambda node, args, *_: reduce_sum(args[0], range(args[0].ndim - 1)),
+    lambda node, x: np.log(x).sum(),
+    batching=lambda node, args, *_: reduce_sum(apply("quick_log", *args), range(args[0].ndim - 1)),
 )
-OPS["log_product"] = Op("structural", lambda node, x: np.log(x).sum())

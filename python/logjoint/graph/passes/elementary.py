@@ -42,7 +42,16 @@ def for_functions(node: Node) -> Node | None:
 def for_densities(roots: list[Node]) -> list[Node]:
     # Sums first, since they must see which function they sum.
     roots = rewrite(roots, _sum_of_logs)
-    exponents = {node.args[0] for node in topological(roots) if node.op == "exp"}
+    order = topological(roots)
+    exponents = {node.args[0] for node in order if node.op == "exp"}
+    products = {frozenset(node.args): node for node in order if node.op == "mul"}
+
+    def shared(node: Node) -> Node | None:
+        """w x^2 as (w x) x, if the slope needs w x anyway."""
+        for square, weight in (node.args, node.args[::-1]) if node.op == "mul" else ():
+            if square.op == "square" and (half := products.get(frozenset((*square.args, weight)))):
+                return half * square.args[0]
+        return None
 
     def inverted(node: Node) -> Node | None:
         """exp(-x) as 1 / exp(x), if that is needed anyway."""
@@ -53,7 +62,7 @@ def for_densities(roots: list[Node]) -> list[Node]:
     if any(map(_is_negated, exponents)):
         roots = rewrite(roots, inverted)
     with rules_paused():  # They have seen all of this already.
-        return rewrite(roots, _quickly)
+        return rewrite(rewrite(roots, shared), _quickly)
 
 
 def _is_negated(x: Node) -> bool:
