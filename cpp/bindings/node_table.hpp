@@ -46,12 +46,10 @@ inline NumberArray array_of(const Numbers& numbers) {
   return result;
 }
 
-// The value of an equal key, or else this one, which is added. The hash may be Python code.
+// The value of an equal key, or else this one, which is added.
 inline std::size_t numbered(const py::dict& numbers, const py::tuple& key, std::size_t next) {
   if (const py::object found = looked_up(numbers, key)) return found.cast<std::size_t>();
-  if (unless_python_exits(PyDict_SetItem, numbers.ptr(), key.ptr(), py::int_(next).ptr()) < 0) {
-    throw py::error_already_set();
-  }
+  store(numbers, key, py::int_(next));
   return next;
 }
 

@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <cstdint>
 #include <new>
 #include <string>
 
@@ -16,7 +17,7 @@ using Objects = std::span<PyObject* const>;
 
 // What lasts as long as the process. Python supplies those after `base`.
 struct {
-  PyObject *constant, *make, *shape, *asarray;
+  PyObject *constant, *made, *rules, *shape, *asarray;
   PyTypeObject *base, *node;
   PyObject *active_builder, *folded, *broadcast_shapes;
 } known{};
@@ -74,28 +75,46 @@ py::object active_builder() {
   return owned(builder);
 }
 
-template <class... Rest>
-py::object call_method(const py::object& self, PyObject* name, Rest*... rest) {
-  const std::array<PyObject*, 1 + sizeof...(rest)> all{self.ptr(), rest...};
-  return owned(
-      unless_python_exits(PyObject_VectorcallMethod, name, all.data(), all.size(), nullptr));
-}
-
 py::object make_constant(PyObject* value) {
   const py::object builder = active_builder();
-  if (!builder.is_none()) return call_method(builder, known.constant, value);
+  if (!builder.is_none())
+    return call_with(owned(PyObject_GetAttr(builder.ptr(), known.constant)), value);
   const py::object array = call_with(known.asarray, value);
   const py::object shape = owned(PyObject_GetAttr(array.ptr(), known.shape));
   return new_node(known.node, known.constant, py::tuple().ptr(), shape.ptr(), array.ptr());
 }
 
+py::object folded_node(PyObject* op, PyObject* args, PyObject* shape, PyObject* attr) {
+  py::object node = new_node(known.node, op, args, shape, attr);
+  const auto is_constant = [](PyObject* arg) { return as_node(arg)->op == known.constant; };
+  const bool is_known = !items_of(args).empty() && std::ranges::all_of(items_of(args), is_constant);
+  return is_known ? call_with(known.folded, node.ptr()) : node;
+}
+
+// What the first of the rules for its op gives, if any gives something.
+py::object simplified(const py::object& node, const py::dict& rules) {
+  const py::object listed = looked_up(rules, as_node(node)->op);
+  if (!listed) return node;
+  const py::list each = listed;
+  for (std::size_t k = 0; k < each.size(); ++k) {
+    if (py::object simpler = call_with(py::object(each[k]), node.ptr()); !simpler.is_none())
+      return simpler;
+  }
+  return node;
+}
+
 py::object make_node(PyObject* op, PyObject* args, PyObject* shape, PyObject* attr) {
   const py::object builder = active_builder();
-  if (!builder.is_none()) return call_method(builder, known.make, op, args, shape, attr);
-  py::object node = new_node(known.node, op, args, shape, attr);
-  const bool is_known = std::ranges::all_of(
-      items_of(args), [](PyObject* x) { return as_node(x)->op == known.constant; });
-  return is_known ? call_with(known.folded, node.ptr()) : node;
+  if (builder.is_none()) return folded_node(op, args, shape, attr);
+  const py::dict made = owned(PyObject_GetAttr(builder.ptr(), known.made));
+  const py::object key = owned(PyTuple_Pack(4, op, args, shape, attr));
+  py::object node = looked_up(made, key);
+  if (!node) {
+    node = folded_node(op, args, shape, attr);
+    node = simplified(node, owned(PyObject_GetAttr(builder.ptr(), known.rules)));
+    store(made, key, node);
+  }
+  return node;
 }
 
 void expect_count(Objects given, std::size_t least, std::size_t most) {
@@ -246,13 +265,16 @@ void define_nodes(const py::type& kind, py::object builder, py::function folded,
 
 const Binding kNodesBinding([](py::module_& module) {
   known.constant = interned("constant");
-  known.make = interned("make");
+  known.made = interned("made");
+  known.rules = interned("rules");
   known.shape = interned("shape");
   known.base = node_base();
   module.attr("NodeFields") = py::handle(reinterpret_cast<PyObject*>(known.base));
   module.def("define_nodes", &define_nodes, py::arg("kind"), py::arg("active_builder"),
              py::arg("folded"), py::arg("broadcast_shapes"),
              "Names the class that the makers make, and the Python code that they call.");
+  module.def("address_of",
+             [](const py::array& x) { return reinterpret_cast<std::uintptr_t>(x.data()); });
   static PyMethodDef makers[] = {maker<constant>("constant"),
                                  maker<make>("make"),
                                  maker<remake>("remake"),

@@ -77,4 +77,10 @@ inline py::object looked_up(const py::dict& dictionary, py::handle key) {
   return py::reinterpret_borrow<py::object>(value);
 }
 
+inline void store(const py::dict& dictionary, py::handle key, py::handle value) {
+  if (unless_python_exits(PyDict_SetItem, dictionary.ptr(), key.ptr(), value.ptr()) < 0) {
+    throw py::error_already_set();
+  }
+}
+
 }  // namespace logjoint::graph

@@ -1,12 +1,13 @@
 """Builds nodes so that equal ones are one object and each is as simple as the rules make it."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, Self
 
 import numpy as np
 
-from logjoint.graph.node import Array, Node, Shape, active_builder, folded
+from logjoint.graph.node import Array, Node, active_builder
+from logjoint.graph.plain import address_of, repeated
 
 # A rule gives an equal and simpler node of the same shape, or None.
 Rule = Callable[[Node], Node | None]
@@ -16,11 +17,12 @@ _SAMPLED = 61
 
 
 class Builder:
-    """While entered, `make` and `constant` go through it."""
+    """While entered, `constant` goes through it, and `make` gives what it has `made` for the same
+    arguments before, or else the new node as the first of its `rules` that applies leaves it."""
 
-    def __init__(self, rules: Mapping[str, Sequence[Rule]] | None = None) -> None:
+    def __init__(self, rules: dict[str, list[Rule]] | None = None) -> None:
         self.rules = rules or {}
-        self._made: dict[Any, Node] = {}
+        self.made: dict[Any, Node] = {}
 
     def __enter__(self) -> Self:
         self._token = active_builder.set(self)
@@ -29,52 +31,38 @@ class Builder:
     def __exit__(self, *_: object) -> None:
         active_builder.reset(self._token)
 
-    def make(self, op: str, args: tuple[Node, ...], shape: Shape, attr: Any) -> Node:
-        key = (op, args, shape, attr)
-        node = self._made.get(key)
-        if node is None:
-            node = Node(op, args, shape, attr)
-            if args and args[0].op == "constant":
-                node = folded(node)
-            for rule in self.rules.get(node.op, ()):
-                if simpler := rule(node):
-                    node = simpler
-                    break
-            self._made[key] = node
-        return node
-
     def constant(self, value: Any) -> Node:
-        if type(value) is float and value and (node := self._made.get(value)):
+        if type(value) is float and value and (node := self.made.get(value)):
             return node
         array = np.asarray(value)
         if array.size > 1 and _is_uniform(array):
             first = np.float64(array.flat[0])
             key: Any = ("uniform", array.shape, first.tobytes())
-            array = array if key in self._made else np.broadcast_to(first, array.shape)
+            array = array if key in self.made else repeated(first, array.shape)
         elif array.size <= _COMPARED_BY_VALUE:
             array = np.asarray(array, dtype=np.float64)
             key = (array.shape, array.tobytes())
         else:
             return self._large_constant(array)
-        node = self._made.get(key)
+        node = self.made.get(key)
         if node is None:
-            node = self._made[key] = Node("constant", (), array.shape, array)
+            node = self.made[key] = Node("constant", (), array.shape, array)
         if type(value) is float and value:
-            self._made[value] = node
+            self.made[value] = node
         return node
 
     def _large_constant(self, array: Array) -> Node:
         """Known by its address, or as the last one that had the same sample of elements."""
-        address = (array.ctypes.data, array.shape, array.strides, array.dtype)
-        if node := self._made.get(address):
+        address = (address_of(array), array.shape, array.strides, array.dtype)
+        if node := self.made.get(address):
             return node
         sample = array.flat[:: array.size // _SAMPLED].tobytes()
         key = (sample, array.shape, array.dtype, tuple(map(bool, array.strides)))
-        node = self._made.get(key)
+        node = self.made.get(key)
         bits = f"u{array.itemsize}"
         if node is None or not np.array_equal(node.attr.view(bits), array.view(bits)):
             node = Node("constant", (), array.shape, array)
-            self._made[key] = self._made[address] = node
+            self.made[key] = self.made[address] = node
         return node
 
 
@@ -96,4 +84,4 @@ def _is_uniform(array: Array) -> bool:
     first = array.flat[0]
     if first != array.flat[-1] or first != array.flat[array.size // 2]:
         return False
-    return bool((array == first).all())
+    return not np.count_nonzero(array != first)

@@ -62,7 +62,8 @@ class Adjoint(NamedTuple):
             array = array.args[0]
         if array.size > 1 and (value := number(array)) is not None:
             array = constant(value)
-        return self._replace(array=None).times(reshape(array, ()) if array.size == 1 else array)
+        bare = Adjoint(self.factor, self.scale, None, self.masked)
+        return bare.times(reshape(array, ()) if array.size == 1 else array)
 
 
 def _times(a: Node | None, b: Node | None, op: str = "mul") -> Node | None:

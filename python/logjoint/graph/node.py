@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from contextvars import ContextVar
 from functools import lru_cache
+from itertools import filterfalse
 from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
@@ -83,7 +84,9 @@ class Node(NodeFields):
 
 
 class Maker(Protocol):
-    def make(self, op: str, args: tuple[Node, ...], shape: Shape, attr: Any) -> Node: ...
+    made: dict[Any, Node]
+    rules: dict[str, list[Callable[[Node], Node | None]]]
+
     def constant(self, value: Any) -> Node: ...
 
 
@@ -91,15 +94,12 @@ class Maker(Protocol):
 active_builder: ContextVar[Maker | None] = ContextVar("active_builder", default=None)
 
 
-def folded(node: Node) -> Node:
-    """The node's value if all its arguments are constant, and otherwise the node."""
-    for arg in node.args:
-        if not arg.is_constant:
-            return node
-    if not node.args or OPS[node.op].takes_rng:
+def _folded(node: Node) -> Node:
+    """The value of a node whose arguments are all constant."""
+    if OPS[node.op].takes_rng:
         return node
     with np.errstate(all="ignore"):
-        return constant(OPS[node.op].evaluate(node, *(arg.value for arg in node.args)))
+        return constant(OPS[node.op].evaluate(node, *[arg.value for arg in node.args]))
 
 
 if TYPE_CHECKING:  # The core has these, since a long loop calls them a million times.
@@ -117,7 +117,7 @@ if TYPE_CHECKING:  # The core has these, since a long loop calls them a million 
         """An elementwise op on nodes, numbers or arrays, with NumPy's broadcasting."""
 
 else:
-    _core.define_nodes(Node, active_builder, folded, broadcast_shapes)
+    _core.define_nodes(Node, active_builder, _folded, broadcast_shapes)
     constant, make, remake, apply = _core.constant, _core.make, _core.remake, _core.apply
 
 
@@ -132,8 +132,8 @@ def placeholder(shape: Sequence[int], name: str = "") -> Node:
 
 def number(node: Node) -> float | None:
     """The value of a constant whose elements are all the same."""
-    if node.op == "constant" and (node.size == 1 or (node.size and not any(node.attr.strides))):
-        return float(node.attr.flat[0])
+    if node.is_constant and (node.size == 1 or (node.size and not any(node.attr.strides))):
+        return float(node.attr.item(0))
     return None
 
 
@@ -145,6 +145,11 @@ def topological(roots: Iterable[Node], stop: Callable[[Node], bool] | None = Non
     """Every node that the roots depend on, arguments first. Nodes that `stop` picks are leaves."""
     order: list[Node] = _core.topological(tuple(roots), stop)
     return order
+
+
+def not_among(roots: Iterable[Node], known: Container[Node]) -> Iterator[Node]:
+    """The same for what is not known yet, and is not needed only by what is."""
+    return filterfalse(known.__contains__, _core.topological(tuple(roots), known.__contains__))
 
 
 def dependents(order: Iterable[Node], sources: Iterable[Node]) -> set[Node]:

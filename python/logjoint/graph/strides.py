@@ -92,6 +92,7 @@ def merged_axes(shape: Shape, strides: Sequence[Sequence[int]]) -> list[tuple[in
     return axes
 
 
+@lru_cache(_REMEMBERED)
 def compose(
     inner: Placement, inner_shape: Shape, outer: Placement, outer_shape: Shape
 ) -> Placement | None:

@@ -4,10 +4,9 @@ import math
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from logjoint.graph.lowering.program import PANEL, Loop, Memory, Reference, Sink
 from logjoint.graph.node import Array, Shape
+from logjoint.graph.plain import repeated
 from logjoint.graph.strides import merged_axes, row_major
 
 _LANES = 4
@@ -99,28 +98,35 @@ class LoopDraft:
 
     def finish(self, memory: Memory) -> list[Loop]:
         """The loop, after those that clear what it adds to."""
-        accesses = [*self.sources, *(output.target for output in self.outputs)]
-        laid_out = [self._lay_out(access) for access in accesses]
-        ordered = tuple(self.shape[axis] for axis in self.order)
-        axes = merged_axes(
-            ordered, [strides for each in laid_out for strides in each[:2] if strides]
-        )
-        shape = tuple(length for length, _ in axes) or (1,)
+        accesses = [*self.sources, *[output.target for output in self.outputs]]
+        # Most accesses hold no array, and those have few distinct strides among them.
+        plain = {x.strides: x for x in accesses if not _holds_array(x)}
+        laid_out = {
+            id(x): self._lay_out(x) for x in (*plain.values(), *filter(_holds_array, accesses))
+        }
+        ordered = tuple([self.shape[axis] for axis in self.order])
+        axes = merged_axes(ordered, [x for each in laid_out.values() for x in each[:2] if x])
+        shape = tuple([length for length, _ in axes]) or (1,)
 
-        def reference(access: Access, strides: Any, lookup: Any, array: Any) -> Reference:
-            strides = tuple([strides[axis] for _, axis in axes]) or (0,)
+        def merged(strides: Any) -> tuple[int, ...]:
+            return tuple([strides[axis] for _, axis in axes]) or (0,)
+
+        def reference(access: Access) -> Reference:
+            if not _holds_array(access):
+                return Reference(access.buffer, access.offset, plain_strides[access.strides])
+            strides, lookup, array = laid_out[id(access)]
+            assert array is not None
             if access.column >= 0:
                 return _panel_reference(memory, array, access.column, shape)
-            if access.constant is not None:
-                return Reference(memory.constant(array), 0, strides)
             if access.by_row is None:
-                return Reference(access.buffer, access.offset, strides)
+                return Reference(memory.constant(array), 0, merged(strides))
             start = max(0, -access.by_row.stride * (access.by_row.row_count - 1))
             table = memory.table(array, access.by_row.stride, start)
-            lookup = tuple([lookup[axis] for _, axis in axes]) or (0,)
-            return Reference(access.buffer, access.offset - start, strides, 0, table, lookup)
+            offset = access.offset - start
+            return Reference(access.buffer, offset, merged(strides), 0, table, merged(lookup))
 
-        references = [reference(x, *each) for x, each in zip(accesses, laid_out, strict=True)]
+        plain_strides = {given: merged(laid_out[id(x)][0]) for given, x in plain.items()}
+        references = list(map(reference, accesses))
         sinks = []
         for output, target in zip(self.outputs, references[len(self.sources) :], strict=True):
             kind = output.kind
@@ -151,6 +157,10 @@ class LoopDraft:
         return (own, (), array) if access.by_row is None else (strides, own, array)
 
 
+def _holds_array(access: Access) -> bool:
+    return access.constant is not None or access.by_row is not None
+
+
 def _panel_reference(memory: Memory, matrix: Array, column: int, shape: Shape) -> Reference:
     panel = matrix.shape[-1] * PANEL
     row_length = -(-shape[-1] // PANEL) * panel
@@ -169,4 +179,4 @@ def clearing(blocks: list[tuple[int, int, int]]) -> list[Loop]:
 
 def spread_over(array: Array, shape: Shape, loop_shape: Shape) -> Array:
     """An array broadcast to `shape`, without the axes of length one."""
-    return (array if array.shape == shape else np.broadcast_to(array, shape)).reshape(loop_shape)
+    return (array if array.shape == shape else repeated(array, shape)).reshape(loop_shape)

@@ -1,6 +1,7 @@
 """Turns scheduled jobs into the steps of a program."""
 
 from collections.abc import Sequence
+from itertools import filterfalse
 
 import numpy as np
 
@@ -137,20 +138,19 @@ class _Lowering:
 
     def _compute(self, loop: LoopDraft, values: dict[Node, int], root: Node) -> None:
         """Gives the root a value in this loop, after the nodes that it needs."""
-        stack = [root]
+        stack, fused, computed = [root], self.schedule.fused, self.computed
         while stack:
-            node = stack[-1]
+            node = stack.pop()
             if node in values:
-                stack.pop()
                 continue
-            missing = [base for base in self.schedule.fused.get(node, ()) if base not in values]
-            if node in self.computed and not self._is_cheap(node, missing):
+            missing = [*filterfalse(values.__contains__, fused.get(node, ()))]
+            if node in computed and not self._is_cheap(node, missing):
                 values[node] = loop.load(self._saved(node))
             elif missing:
-                stack += reversed(missing)
+                stack += node, *reversed(missing)
             else:
                 values[node] = self._instruction(loop, values, node, self.schedule.operands[node])
-                self.computed.setdefault(node, (loop, values[node]))
+                computed.setdefault(node, (loop, values[node]))
 
     def _is_cheap(self, node: Node, missing: list[Node]) -> bool:
         if node.size == 1 or node in self.saved:
@@ -210,7 +210,7 @@ class _Lowering:
             buffer, offset = self._place(base)
             return loop.load(Access(buffer, offset + where.offset, squeezed(where.strides, shape)))
         if base.size == 1 or not any(base.attr.strides):
-            return loop.literal(float(base.attr.flat[0]))
+            return loop.literal(float(base.attr.item(0)))
         return loop.load(Access(constant=spread_over(base.attr, shape, loop.shape)), (base, where))
 
     def _add_scan(self, job: Job) -> None:

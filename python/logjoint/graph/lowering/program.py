@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from logjoint.graph.node import Array, Shape
+from logjoint.graph.plain import address_of
 
 PANEL = 8
 # Larger constants are used where they lie, so that a density need not copy its model's data.
@@ -130,7 +132,7 @@ class Memory:
         return self._once(index, make, ("table", stride, start))
 
     def _once(self, source: Array, make: Any, detail: Any = None) -> int:
-        key = (source.ctypes.data, source.shape, source.strides, source.dtype, detail)
+        key = (address_of(source), source.shape, source.strides, source.dtype, detail)
         if key not in self._constants:
             data = make()
             # The source is kept so that its address cannot pass to another array.
@@ -139,7 +141,7 @@ class Memory:
 
 
 def _aligned(shape: Shape) -> Array:
-    size = int(np.prod(shape))
+    size = math.prod(shape)
     spare = np.empty(size + 7)
-    start = -spare.ctypes.data // 8 % 8
+    start = -address_of(spare) // 8 % 8
     return spare[start : start + size].reshape(shape)

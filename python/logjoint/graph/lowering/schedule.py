@@ -50,6 +50,7 @@ class Schedule:
         self._waiting_for: dict[Any, int] = {}
         self._waiters: dict[Any, list[Any]] = {}
         self._in_loop: dict[Node, bool] = {}
+        self._read: dict[tuple[Node, Shape], tuple[Operand, Any]] = {}  # with the task it waits for
         self._loops: dict[Shape, list[Job]] = {}
         self._calls: dict[Any, list[Job]] = {}
         unvisited: list[Any] = [(root,) for root in roots]
@@ -117,9 +118,21 @@ class Schedule:
             table = task.args[task.op == "design"]
             self.operands[task] = [operand(table, table.shape)]
             return [(self.operands[task][0].base,)]
-        self.operands[task] = [operand(arg, task.shape) for arg in task.args]
-        needs = [self._reading(x) for x in self.operands[task] if x.base.op != "constant"]
-        self.fused[task] = [need for need in needs if type(need) is Node]
+        needs, fused, operands = [], [], []
+        for arg in task.args:
+            key = arg, task.shape
+            if (known := self._read.get(key)) is None:
+                source = operand(*key)
+                known = self._read[key] = (
+                    source,
+                    not source.base.is_constant and self._reading(source),
+                )
+            operands.append(known[0])
+            if known[1]:
+                needs.append(known[1])
+                if type(known[1]) is Node:
+                    fused.append(known[1])
+        self.operands[task], self.fused[task] = operands, fused
         return needs
 
     def _part(self, whole: Node, part: Node, where: Placement) -> Any:

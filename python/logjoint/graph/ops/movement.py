@@ -10,6 +10,7 @@ import numpy as np
 
 from logjoint.graph.node import Array, Node, Shape, as_node, broadcast_shapes, constant, make
 from logjoint.graph.op import OPS, Op
+from logjoint.graph.plain import repeated
 from logjoint.graph.strides import (
     Placement,
     compose,
@@ -93,7 +94,7 @@ def reshape(x: Node, shape: Sequence[int]) -> Node:
     if shape == x.shape:
         return x
     if -1 in shape or math.prod(shape) != x.size:
-        shape = np.broadcast_to(0, x.shape).reshape(shape).shape
+        shape = repeated(np.int8(0), x.shape).reshape(shape).shape
     if x.is_constant:
         return constant(x.attr.reshape(shape))
     return strided(x, row_major(shape), shape)
@@ -156,7 +157,7 @@ def broadcast_to(x: Any, shape: Sequence[int]) -> Node:
     if node.shape and broadcast_shapes(node.shape, shape) != shape:
         raise ValueError(f"cannot broadcast shape {node.shape} to {shape}")
     if node.is_constant:
-        return constant(np.broadcast_to(node.attr, shape))
+        return constant(repeated(node.attr, shape))
     if math.prod(shape) in (0, node.size):
         return zeros(shape) if 0 in shape else reshape(node, shape)
     return make("broadcast", (node.args[0] if node.op == "broadcast" else node,), shape)

@@ -3,7 +3,7 @@
 import heapq
 from collections.abc import Iterable
 
-from logjoint.graph.node import Node, topological
+from logjoint.graph.node import Node, not_among
 
 # In simple operations; anything else is a function or a routine.
 _DELAYS = {
@@ -23,11 +23,9 @@ class Depths:
 
     def __getitem__(self, root: Node) -> int:
         known = self._known
-        if root not in known:
-            for node in topological([root], known.__contains__):
-                if node not in known:
-                    delay = _DELAYS.get(node.op, _LONG_DELAY) if node.args else 0
-                    known[node] = delay + max([known[arg] for arg in node.args], default=0)
+        for node in () if root in known else not_among([root], known):
+            delay = _DELAYS.get(node.op, _LONG_DELAY)
+            known[node] = delay + max(map(known.__getitem__, node.args)) if node.args else 0
         return known[root]
 
     def add_up(self, nodes: Iterable[Node]) -> Node:

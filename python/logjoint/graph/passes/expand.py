@@ -47,7 +47,7 @@ def expand(roots: Sequence[Node], is_exact: bool, inverts: bool, ranges: Ranges)
         elif node.size == 0 or node.is_constant:
             new[node] = constant(node.attr) if node.size else zeros(node.shape)
         else:
-            args = [new[arg] for arg in node.args]
+            args = list(map(new.__getitem__, node.args))
             if node.op == "scan":
                 stays = node in exact or _is_sensitive(node)
                 new[node] = rebuild(

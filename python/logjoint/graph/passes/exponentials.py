@@ -19,16 +19,16 @@ def merge_exponentials(roots: Sequence[Node]) -> list[Node]:
     order = topological(roots)
     if sum(node.op == "exp" and node.size > 1 for node in order) < 2:
         return list(roots)
-    uses = Counter([*roots, *(arg for node in order for arg in node.args)])
+    uses = Counter([*roots, *[arg for node in order for arg in node.args]])
     products: dict[Node, _Product] = {}
     new: dict[Node, Node] = {}
     for node in order:
-        args = [new.get(arg, arg) for arg in node.args]
-        if tuple(args) != node.args:
+        args = tuple(map(new.get, node.args, node.args)) if new else node.args
+        if args != node.args:
             new[node] = remake(node, args)
         if node.op == "exp":
             products[node] = _Product(args[0], None)
-        elif node.op == "mul" and node.size > 1:
+        elif node.op == "mul" and node.size > 1 and not products.keys().isdisjoint(node.args):
             # A smaller exponential is cheaper as it is.
             own = [x in products and uses[x] == 1 and x.shape == node.shape for x in node.args]
             parts = [products[x] for x, is_own in zip(node.args, own, strict=True) if is_own]

@@ -2,9 +2,10 @@
 
 import math
 from collections.abc import Callable, Iterable
+from operator import attrgetter
 from typing import NamedTuple
 
-from logjoint.graph.node import Node, topological
+from logjoint.graph.node import Node, not_among
 from logjoint.graph.ops.movement import is_tiled
 
 INFINITY = math.inf
@@ -21,6 +22,7 @@ class Range(NamedTuple):
     is_regular: bool
 
 
+_IS_REGULAR = attrgetter("is_regular")
 _UNKNOWN = Range(-INFINITY, INFINITY, False)
 _REAL = Range(-HUGE, HUGE, True)
 
@@ -92,24 +94,22 @@ class Ranges:
 
     def __getitem__(self, root: Node) -> Range:
         known = self._known
-        if root not in known:
-            for node in topological([root], known.__contains__):
-                if node not in known:
-                    known[node] = self._derive(node)
+        for node in () if root in known else not_among([root], known):
+            known[node] = self._derive(node)
         return known[root]
 
     def _derive(self, node: Node) -> Range:
         if node.is_constant:
             values = node.attr
-            ends = (values.min(), values.max()) if node.size > 1 else (values.sum(),) * 2
+            ends = (values.min(), values.max()) if node.size > 1 else (sum(values.flat),) * 2
             lowest, highest = map(float, ends)
             return (
                 Range(lowest, highest, highest - lowest < INFINITY)
                 if lowest <= highest
                 else _UNKNOWN
             )
-        args = [self._known[arg] for arg in node.args]
-        is_regular = all(arg.is_regular for arg in args)
+        args = list(map(self._known.__getitem__, node.args))
+        is_regular = all(map(_IS_REGULAR, args))
         if node.op in _BOUNDS:
             lowest, highest = _BOUNDS[node.op](*args)
             is_regular &= args[-1].lowest >= _DOMAINS.get(node.op, -INFINITY)

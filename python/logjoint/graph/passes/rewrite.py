@@ -16,9 +16,9 @@ def rewrite(roots: Sequence[Node], change: Change) -> list[Node]:
         node = old
         if old.op == "scan":
             body = replace(old.attr, results=tuple(rewrite(old.attr.results, change)))
-            node = make("scan", tuple(new.get(arg, arg) for arg in old.args), old.shape, body)
+            node = make("scan", tuple(map(new.get, old.args, old.args)), old.shape, body)
         elif not is_unchanged(old.args):
-            node = remake(old, [new.get(arg, arg) for arg in old.args])
+            node = remake(old, map(new.get, old.args, old.args))
         node = change(node) or node
         if node is not old:
             new[old] = node

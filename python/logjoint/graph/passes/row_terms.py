@@ -20,7 +20,7 @@ from logjoint.graph.node import (
 from logjoint.graph.ops.indexing import flat_positions, gather, has_fixed_rows
 from logjoint.graph.ops.movement import reshape
 from logjoint.graph.ops.products import design
-from logjoint.graph.plain import unique
+from logjoint.graph.plain import repeated, unique
 
 LOGARITHMS = ("log", "log1p", "softplus", "logaddexp")
 SIMPLE_OPS = ("add", "sub", "mul", "neg", "square", "abs", "where", "less", "less_equal", "equal")
@@ -34,7 +34,7 @@ class Term(NamedTuple):
     node: Node
 
     def flat_weights(self) -> Array:
-        return np.broadcast_to(self.weights, self.node.shape).ravel()
+        return repeated(self.weights, self.node.shape).ravel()
 
 
 def weights_of_operand(weights: Array, whole: Node, part: Node) -> Array:
@@ -45,7 +45,7 @@ def weights_of_operand(weights: Array, whole: Node, part: Node) -> Array:
         return weights * (whole.size // part.size)
     lead = whole.ndim - part.ndim
     axes = tuple(axis for axis in range(whole.ndim) if axis < lead or part.shape[axis - lead] == 1)
-    return np.broadcast_to(weights, whole.shape).sum(axes).reshape(part.shape)
+    return repeated(weights, whole.shape).sum(axes).reshape(part.shape)
 
 
 def is_guard(node: Node) -> bool:
@@ -72,7 +72,7 @@ class Atom(NamedTuple):
 
 def _atom(node: Node, shape: Shape) -> Atom | None:
     def flat(array: Array) -> Array:
-        return np.broadcast_to(array, shape).reshape(-1)
+        return repeated(array, shape).reshape(-1)
 
     if node.is_constant:
         return Atom("data", flat(node.attr))

@@ -56,17 +56,17 @@ def _columns(x: Node, axis: int, wanted: Iterable[int]) -> list[Node] | None:
     if len(order) * length > _MOST_NEW_NODES or (len(picks) > 1 and back == 1 and length > 4):
         return None
     shape = x.shape[:axis] + x.shape[axis + 1 :]
-    columns = []
+    columns, kept_whole = [], set(filter(is_kept_whole, order))
     for k in wanted:
         new: dict[Node, Node] = {}
         for node in order:
-            if is_kept_whole(node):
+            if node in kept_whole:
                 new[node] = _slice(node, back, k)
             elif node.op == "broadcast":
                 kept = node.shape[: node.ndim - back] + node.shape[node.ndim - back + 1 :]
                 new[node] = broadcast_to(new[node.args[0]], kept)
             else:
-                new[node] = apply(node.op, *(new[arg] for arg in node.args), attr=node.attr)
+                new[node] = apply(node.op, *map(new.__getitem__, node.args), attr=node.attr)
         columns.append(broadcast_to(new[x], shape))
     return columns
 

@@ -24,6 +24,7 @@ from logjoint.graph.passes.row_terms import Term, is_guard, weights_of_operand
 from logjoint.graph.passes.rows import rearrange_rows
 from logjoint.graph.passes.squares import collapse_squares
 from logjoint.graph.passes.total import add_up_terms
+from logjoint.graph.plain import repeated
 from logjoint.graph.strides import placed, positions
 
 _MOST_COEFFICIENTS = 4
@@ -62,7 +63,7 @@ class _Distributor:
             by_coefficient = self.pending.pop(node)
             for coefficient, weights in by_coefficient.items():
                 term = Term(coefficient, weights, node)
-                if not weights.any() and self.ranges[node].is_regular:
+                if not np.count_nonzero(weights) and self.ranges[node].is_regular:
                     continue
                 parts = list(self._split(term)) if len(by_coefficient) <= _MOST_COEFFICIENTS else []
                 for part in parts:
@@ -98,23 +99,21 @@ class _Distributor:
         elif op == "where" and args[0].is_constant:
             yield from self.choices.split(term)
         elif op == "sum":
-            spread = np.expand_dims(np.broadcast_to(weights, node.shape), node.attr)
+            spread = np.expand_dims(repeated(weights, node.shape), node.attr)
             yield Term(coefficient, spread if weights.ndim else weights, args[0])
         elif op in ("mul", "square"):
             yield from self._split_product(term)
         elif op == "assemble":
-            flat = (
-                np.ascontiguousarray(np.broadcast_to(weights, node.shape)) if weights.ndim else None
-            )
+            flat = np.ascontiguousarray(repeated(weights, node.shape)) if weights.ndim else None
             for arg, at in zip(args, node.attr, strict=True):
                 yield Term(
                     coefficient, weights if flat is None else placed(flat, at, arg.shape), arg
                 )
         elif op == "design":
-            spread = np.broadcast_to(weights, node.shape)
+            spread = repeated(weights, node.shape)
             yield Term(coefficient, np.tensordot(spread, args[0].value, node.ndim), args[1])
         elif op == "matmul" and node.ndim == 2 and args[0].is_constant:
-            yield Term(coefficient, args[0].value.T @ np.broadcast_to(weights, node.shape), args[1])
+            yield Term(coefficient, args[0].value.T @ repeated(weights, node.shape), args[1])
         elif (op == "gather" and has_fixed_rows(node)) or (op == "view" and args[0].args):
             yield from self._split_selection(term)
 
@@ -125,9 +124,7 @@ class _Distributor:
             return
         picked = positions(node.attr, node.shape) if node.op == "view" else flat_positions(node)
         is_used = np.bincount(picked.ravel(), minlength=source.size) > 0
-        totals = np.bincount(
-            picked.ravel(), np.broadcast_to(weights, node.shape).ravel(), source.size
-        )
+        totals = np.bincount(picked.ravel(), repeated(weights, node.shape).ravel(), source.size)
         if is_used.all() or (
             source.size <= 16 * node.size and _is_linear(source) and self.ranges[source].is_regular
         ):

@@ -12,6 +12,7 @@ from numpy.lib.array_utils import normalize_axis_index
 from numpy.lib.stride_tricks import sliding_window_view
 
 from logjoint.graph import build as g
+from logjoint.graph.plain import repeated
 from logjoint.graph.tracing.cells import pick, positions_in
 from logjoint.graph.tracing.concrete import dtype_for
 from logjoint.graph.tracing.dispatch import implements
@@ -22,7 +23,7 @@ from logjoint.graph.tracing.ufuncs import where
 
 def _blank(shape: tuple[int, ...]) -> Any:
     """An array of this shape that takes no memory."""
-    return np.broadcast_to(np.int8(0), shape)
+    return repeated(np.int8(0), shape)
 
 
 def _mover(function: Any, is_view: bool) -> Callable[..., Traced]:
