@@ -1,5 +1,7 @@
 """Rewrites that change where elements lie, or which are worked out, keep the value and gradient."""
 
+import re
+
 import numpy as np
 import pytest
 from scipy import special, stats
@@ -161,3 +163,44 @@ def test_neighbouring_columns_are_moved_in_pairs(count, width):
         )
 
     assert_is_sum_of(factor_of(terms, count * width), terms)
+
+
+PEOPLE, ITEMS = RNG.integers(40, size=(2, 900)) // [[1], [4]]
+SUMS_OF_EFFECTS = {
+    "a table": lambda x: x[:40, None] - x[40:50] + x[50],
+    "scaled": lambda x: (x[:40, None] - x[40:50]) * x[50],
+    "an offset": lambda x: x[:40, None] + x[40:50] + np.sin(np.arange(400)).reshape(40, 10),
+    "long form": lambda x: x[PEOPLE] - x[40:50][ITEMS] + x[50],
+    "a steep step": lambda x: 40 * (np.arange(40.0)[:, None] / 2 - 10 - x[40:50]),
+}
+LINKS = {
+    "Poisson": lambda eta: -np.exp(eta),
+    "logistic": lambda eta: -np.logaddexp(0, eta) * 2,
+    "the other way": lambda eta: np.log(special.expit(eta)),
+    "chances": lambda eta: np.sin(special.expit(eta) + 2 * special.expit(-eta)),
+}
+
+
+@pytest.mark.parametrize("name", SUMS_OF_EFFECTS)
+@pytest.mark.parametrize("link", LINKS)
+def test_sums_of_effects_are_right_at_any_size(name, link):
+    def terms(x):
+        return LINKS[link](SUMS_OF_EFFECTS[name](x))
+
+    density, x = factor_of(terms, 51), RNG.normal(size=51) / 2
+    if name != "a steep step":
+        assert_matches(density, lambda x: np.sum(terms(x)), x)
+    # Effects that are huge and cancel, and ones that do not.
+    for shift in (0, np.r_[[900] * 50, 0], np.r_[[0] * 39, -900, [0] * 11], np.r_[[0] * 50, 60]):
+        with np.errstate(all="ignore"):
+            expected = np.sum(terms(x + shift))
+        if np.isfinite(expected):
+            assert density(x + shift) == pytest.approx(expected, rel=1e-11)
+
+
+@pytest.mark.parametrize("link", LINKS)
+def test_a_table_of_effects_takes_no_exponential_for_each_cell(link):
+    program = factor_of(lambda x: LINKS[link](SUMS_OF_EFFECTS["a table"](x)), 51).explain()
+    (cells,) = re.findall(r"loop \[(?:40, 10|10, 40)\]:\n((?:  .*\n)+)", program)
+    assert "exp" not in cells
+    assert "decay" not in cells

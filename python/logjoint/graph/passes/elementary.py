@@ -9,6 +9,7 @@ from logjoint.graph.ops.movement import broadcast_to
 from logjoint.graph.ops.reduction import reduce_sum, spelt_out_logsumexp
 from logjoint.graph.passes.ranges import Ranges
 from logjoint.graph.passes.rewrite import rewrite
+from logjoint.graph.passes.separable import separate_exponentials
 
 # The executor multiplies up to eight factors before it takes the exponent out of their product.
 _SMALLEST_FACTOR = 1e-36
@@ -41,7 +42,7 @@ def for_functions(node: Node) -> Node | None:
 
 def for_densities(roots: list[Node]) -> list[Node]:
     # Sums first, since they must see which function they sum.
-    roots = rewrite(roots, _sum_of_logs)
+    roots = rewrite(separate_exponentials(roots), _sum_of_logs)
     order = topological(roots)
     exponents = {node.args[0] for node in order if node.op == "exp"}
     products = {frozenset(node.args): node for node in order if node.op == "mul"}

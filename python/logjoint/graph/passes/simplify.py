@@ -179,6 +179,10 @@ def _log1p(node: Node) -> Node | None:
     return apply("softplus", x.args[0]) if x.op == "exp" else None
 
 
+def _logaddexp(node: Node) -> Node | None:
+    return apply("softplus", node.args[0]) if number(node.args[1]) == 0 else None
+
+
 def _less(node: Node) -> Node | None:
     a, b = node.args
     return apply("less", a, b.args[0]) if b.op == "sqrt" and number(a) == 0 else None
@@ -208,6 +212,7 @@ _OWN_RULES: dict[str, list[Rule]] = {
     "square": [_square],
     "log": [_log],
     "log1p": [_log1p],
+    "logaddexp": [_larger_first, _logaddexp],
     "exp": [lambda node: _unless_negative(x.args[0]) if (x := node.args[0]).op == "log" else None],
     "decay": [lambda node: apply("decay", x.args[0]) if (x := node.args[0]).op == "neg" else None],
     "less": [_less],
