@@ -15,8 +15,7 @@ from logjoint.errors import ModelError
 from logjoint.graph import build as g
 from logjoint.graph.collector import collector_paused
 from logjoint.graph.node import Node
-from logjoint.graph.ops.movement import strided
-from logjoint.graph.strides import Placement, row_major
+from logjoint.graph.ops.movement import unstack
 from logjoint.graph.tracing import Traced
 from logjoint.modeling.definitions import Place, Resolver, define_sites
 from logjoint.modeling.site import Role
@@ -30,7 +29,7 @@ from logjoint.values.varname import suggestion
 _IDENTITY = Transform("identity")
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class Target:
     """A log density as a graph of the flat vector `x`.
 
@@ -176,10 +175,9 @@ def _constrain(x: Node, order: FlatOrder) -> tuple[dict[Node, Node], list[Node]]
             jacobians.append(log_jacobian)
         if _in_a_loop(first) and has_traced_bounds(transform):
             recurrent[first] = linked
-        strides = row_major(first.shape).strides
-        for number, site in enumerate(run):
-            row = Placement(number * first.value.size, strides)
-            definitions[site.value] = strided(value, row, site.shape) if lead else value
+        definitions.update(
+            zip([x.value for x in run], unstack(value) if lead else [value], strict=True)
+        )
 
     def in_step(site: SiteGraph, here: SiteGraph, place: Place) -> Node:
         linked = place.of_site(site, recurrent[site])

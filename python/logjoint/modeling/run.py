@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from logjoint.modeling.models import Model
 
 Step = Callable[[Any, Any], Any]
+_NO_AXES: Shape = ()  # There is only one empty tuple.
 _NUMBERS = frozenset([np.float64, np.int64])
 
 current_run: ContextVar["Run | None"] = ContextVar("logjoint_current_run", default=None)
@@ -112,7 +113,11 @@ class Run:
                 for labels in pandas_axes(obs) if dims else ():
                     shapes.check_order("obs", labels, shapes.as_dims(dims), self.coords)
                 obs = as_operand(obs, True)
-            is_number = shape is None and dims is None and (obs is None or type(obs) in _NUMBERS)
+            is_number = (
+                (shape is None or shape is _NO_AXES)
+                and dims is None
+                and (obs is None or type(obs) in _NUMBERS)
+            )
             is_number = is_number and not (distribution.batch_shape or distribution.event_shape)
             if not is_number or not indices.is_single(site.address.index):
                 self._shape(site, obs, shape, dims)

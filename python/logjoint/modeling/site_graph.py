@@ -15,7 +15,7 @@ from logjoint.values import VarName
 from logjoint.values.indices import Shape
 
 
-@dataclass(eq=False, slots=True)
+@dataclass(eq=False, repr=False, slots=True)
 class SiteGraph(SiteBase):
     """One site. Inside a loop it stands for all the steps, stacked on its leading axes."""
 
@@ -56,7 +56,7 @@ class SiteGraph(SiteBase):
         return f"<{self.role} site {self.address} {self.shape}>"
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class Loop:
     """A `scan`, as one step on placeholders."""
 
@@ -97,7 +97,7 @@ class Loop:
 
 def total(terms: Sequence[Node]) -> Node:
     """The sum of every element of every term."""
-    sums = [g.reduce_sum(term, tuple(range(term.ndim))) if term.shape else term for term in terms]
+    sums = [g.reduce_sum(term) if term.shape else term for term in terms]
     if len(sums) <= 1:
         return sums[0] if sums else g.constant(0.0)
     return g.reduce_sum(g.stack(sums), (0,))

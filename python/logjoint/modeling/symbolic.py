@@ -26,7 +26,7 @@ from logjoint.modeling.variables import Variable, assemble_variables
 from logjoint.values import VarName
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class ModelGraph:
     """A model's sites in the order in which they ran.
 

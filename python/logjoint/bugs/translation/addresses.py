@@ -17,14 +17,16 @@ def address_of(
 
     `label` makes another name from the variable's, for a site that goes with those cells.
     """
-    name = VarName.from_fields((label.format(variable.name),), (), (), SPELLING)
+    names = (label.format(variable.name),)
+    if not cells.ndim and variable.size > 1:  # A recurrence has one of these at every step.
+        position = np.unravel_index(cells, variable.shape) if variable.shape[1:] else (cells,)
+        return VarName.from_fields(names, tuple(map(int, position)), (), SPELLING), cells
+    name = VarName.from_fields(names, (), (), SPELLING)
     event = cells.shape[cells.ndim - event_rank :]
 
     def ends_in_event(shape: tuple[int, ...]) -> bool:
         return shape[len(shape) - event_rank :] == event and len(shape) >= event_rank
 
-    if not cells.ndim and variable.size > 1:
-        return name.with_index(tuple(map(int, np.unravel_index(cells, variable.shape)))), cells
     flat = cells.ravel()
     if (flat[1:] > flat[:-1]).all():
         if flat.size == variable.size:

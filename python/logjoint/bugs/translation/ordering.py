@@ -153,11 +153,9 @@ class Schedule:
             raise self._cycle(nodes, parents, children, depths < 0)
         numbers = self._piece_of(nodes)
         rows = nodes - self.starts[numbers]
+        pieces, row_of = [self.pieces[number] for number in numbers.tolist()], rows.tolist()
         return [
-            (
-                self.pieces[numbers[group[0]]],
-                int(rows[group[0]]) if len(group) == 1 else rows[group],
-            )
+            (pieces[group[0]], row_of[group[0]] if len(group) == 1 else rows[group])
             for group in groups(depths * len(self.pieces) + numbers)
         ]
 

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from enum import Enum, auto
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -35,17 +36,21 @@ class Piece:
     # For a multivariate node, the cells that the data give, or that a Dirichlet does not fix at 0.
     pattern: NDArray[np.bool_] | None = None
 
-    @property
+    @cached_property
     def variable(self) -> Variable:
         return self.target.variable
 
-    @property
+    @cached_property
     def position(self) -> Position:
         return self.target.position
 
-    @property
+    @cached_property
     def count(self) -> int:
         return len(self.target.cells)
+
+    @cached_property
+    def where(self) -> str:
+        return str(self.position)
 
     def inputs(self) -> list[Term | None]:
         own = [self.target] if self.kind in (Kind.OBSERVED, Kind.OBSERVABLE) else []

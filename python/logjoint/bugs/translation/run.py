@@ -68,7 +68,7 @@ class _Run:
                 try:
                     self.step(piece, 0 if piece.count == 1 else rows)
                 except ModelError as error:
-                    raise type(error)(error.problem, str(piece.position)) from None
+                    raise type(error)(error.problem, piece.where) from None
         return self.store
 
     def step(self, piece: Piece, rows: Rows) -> None:
@@ -83,7 +83,7 @@ class _Run:
             address, cells = address_of(piece.variable, cells, label="bounded({})")
             holds = self.shaped(piece.terms[0], rows, cells.shape)
             terms = np.broadcast_to(np.where(holds, 0.0, -np.inf), cells.shape)
-            self.factor(address, terms, where=str(piece.position))
+            self.factor(address, terms, where=piece.where)
         elif piece.pattern is not None:
             self.patterned(piece, rows)
         elif piece.kind is Kind.LATENT and piece.variable.limits is not None and cells.ndim == 1:
@@ -109,10 +109,12 @@ class _Run:
         assert family is not None
         address, cells = address_of(piece.variable, piece.target.cells[rows], family.event)
         batch = cells.shape[: cells.ndim - family.event]
-        distribution = family.build(*(self.shaped(term, rows, batch) for term in piece.terms))
+        distribution = family.build(*[self.shaped(term, rows, batch) for term in piece.terms])
         if piece.truncation != (None, None):
             distribution = _truncated(distribution, *self.bounds(piece.truncation, rows, batch))
-        lower, upper = self.bounds(piece.censoring, rows, batch)
+        lower = upper = None
+        if piece.censoring != (None, None):
+            lower, upper = self.bounds(piece.censoring, rows, batch)
         if piece.variable.limits is not None and piece.kind is Kind.LATENT and not family.event:
             lower = _tightened(np.maximum, lower, piece.variable.limits[0][cells])
             upper = _tightened(np.minimum, upper, piece.variable.limits[1][cells])
@@ -135,7 +137,7 @@ class _Run:
         )
         self.masses.append(mass)
         address, _ = address_of(piece.variable, cells, label="censored({})")
-        self.factor(address, mass, where=str(piece.position))
+        self.factor(address, mass, where=piece.where)
         return truncated
 
     def visit(
@@ -147,8 +149,9 @@ class _Run:
         is_observed: bool,
     ) -> Any:
         observed = piece.variable.values[cells] if is_observed else None
-        where = str(piece.position)
-        value = self.sample(address, distribution, obs=observed, shape=cells.shape, where=where)
+        value = self.sample(
+            address, distribution, obs=observed, shape=cells.shape, where=piece.where
+        )
         value = value if isinstance(value, Traced) else np.asarray(value, float)
         self.store.write(piece.variable, cells, value)
         self.sampled.append((address, distribution, value, is_observed))

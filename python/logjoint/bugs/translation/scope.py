@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import Any, TypeVar
 
 import numpy as np
@@ -49,7 +50,8 @@ def groups(keys: NDArray[Any]) -> list[Indices]:
     """The rows for each distinct key, in order of key and then of row."""
     order = np.argsort(keys, kind="stable")
     ordered = keys[order]
-    return np.split(order, np.flatnonzero(ordered[1:] != ordered[:-1]) + 1)
+    cuts = (np.flatnonzero(ordered[1:] != ordered[:-1]) + 1).tolist()
+    return [order[start:stop] for start, stop in pairwise([0, *cuts, len(order)])]
 
 
 def by_group(scope: Scope, work: Callable[[Scope], Result]) -> Iterator[Result]:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from logjoint.bugs.source import cell_name
 from logjoint.graph import build as g
-from logjoint.graph.tracing import Traced, as_node, symbol
+from logjoint.graph.tracing import Traced, as_node
 from logjoint.graph.tracing.cells import Cells
 
 Indices = NDArray[np.intp]
@@ -62,7 +62,7 @@ class Store:
         if variable.name not in self._traced:
             return self._concrete.get(variable.name, variable.values)[cells]
         node = self._traced[variable.name].read(cells)
-        return node.value if node.is_constant else symbol(node)
+        return node.value if node.is_constant else Traced(node)
 
     def read_once(self, reader: Hashable, variable: Variable, cells: Any) -> Any:
         """For cells that every step of a recurrence reads, and that are written before it."""

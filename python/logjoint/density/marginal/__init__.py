@@ -29,7 +29,7 @@ from logjoint.values import VarName
 __all__ = ["Marginal", "sum_out"]
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class Marginal:
     """A scalar log density in which the `summed` sites no longer appear. Those `left` still do."""
 

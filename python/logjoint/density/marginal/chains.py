@@ -15,7 +15,7 @@ from logjoint.graph.node import Array, Node, Shape
 from logjoint.graph.ops.markov import path_shares, possible, sum_over_paths, walk
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Chains:
     """The chains of one path, with their log weights."""
 

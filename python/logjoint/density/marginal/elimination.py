@@ -30,7 +30,7 @@ _FEW_ROUNDS = 4
 _SLACK = 1e-9
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Conditionals:
     """Some elements' log weights, given their neighbours that were summed out after them."""
 

@@ -17,7 +17,7 @@ MOST_SEPARATE = 25
 _LEAST_RULED_OUT = 0.1
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Table:
     """One vector for each combination, or one matrix with a column for each.
 

@@ -33,15 +33,19 @@ class Access(NamedTuple):
     column: int = -1  # if the constant is a design matrix, with an extra last axis
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Output:
+    """A value of a loop, and where it goes."""
+
     kind: str  # a sink's kind, or "sum" for one that starts from zero
     value: int
     target: Access
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class LoopDraft:
+    """A loop to which later ones may still add outputs."""
+
     shape: Shape
     sources: list[Access] = field(default_factory=list)
     body: list[tuple[Any, ...]] = field(default_factory=list)

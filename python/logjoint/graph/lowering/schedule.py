@@ -26,7 +26,7 @@ from logjoint.graph.strides import Placement, row_major
 _GIVEN = ("constant", "placeholder", "stream")
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class Job:
     """Writes to `node`. With a `source`, it is part of a loop over `shape`."""
 

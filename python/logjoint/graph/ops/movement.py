@@ -200,6 +200,13 @@ def stack(nodes: Sequence[Node], axis: int = 0) -> Node:
     return assemble(nodes, list(placements(offsets, others)), shape)
 
 
+def unstack(x: Node) -> list[Node]:
+    """x[0], x[1] and so on."""
+    source, where = (x.args[0], x.attr) if x.op == "view" else (x, row_major(x.shape))
+    offsets = [where.offset + k * where.strides[0] for k in range(x.shape[0])]
+    return [strided(source, at, x.shape[1:]) for at in placements(offsets, where.strides[1:])]
+
+
 def owners(places: tuple[Placement, ...], shapes: tuple[Shape, ...], size: int) -> Array | None:
     """Which part of an assembled array each element comes from, if each comes from just one."""
     if sum(map(math.prod, shapes)) != size:

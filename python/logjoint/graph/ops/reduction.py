@@ -13,10 +13,13 @@ Axes = int | Sequence[int] | None
 
 
 def _reduce(op: str, x: Node, axes: Axes, empty: float) -> Node:
-    every = range(x.ndim)
-    given = every if axes is None else [axes] if isinstance(axes, int | np.integer) else axes
-    chosen = sorted({every[axis] for axis in given})
-    shape = tuple([n for axis, n in enumerate(x.shape) if axis not in chosen])
+    every, shape = range(x.ndim), x.shape[:0]
+    chosen: Sequence[int] = every
+    if axes is not None:
+        chosen = sorted(
+            {every[k] for k in ([axes] if isinstance(axes, int | np.integer) else axes)}
+        )
+        shape = tuple([n for axis, n in enumerate(x.shape) if axis not in chosen])
     if x.size == 0:
         return constant(np.full(shape, empty))
     if math.prod(shape) == x.size:

@@ -29,8 +29,10 @@ class Path(NamedTuple):
     decisions: Decisions
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class _Run:
+    """One path while it is being traced."""
+
     script: list[bool]  # the answers to give first; later questions get True
     spare_paths: int
     traced_calls: set[Hashable]  # those whose arrays are later given traced values

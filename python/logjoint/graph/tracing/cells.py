@@ -70,6 +70,11 @@ class Cells:
     def _assemble(self, owners: Positions, offsets: Positions, shape: tuple[int, ...]) -> Node:
         order = np.argsort(owners, kind="stable")
         starts = np.flatnonzero(np.diff(owners[order], prepend=-1))
+        if len(starts) == len(order):  # A loop has written them one by one.
+            sources = zip(
+                map(self.sources.__getitem__, owners.tolist()), offsets.tolist(), strict=True
+            )
+            return g.reshape(g.stack([pick(x, at) if x.shape else x for x, at in sources]), shape)
         # Sources go in the order of their first cells, which often leaves nothing to permute.
         groups = sorted(np.split(order, starts[1:]), key=lambda group: group[0])
         pieces: list[Node] = []

@@ -65,7 +65,7 @@ def _operator(name: str, reflected: bool = False) -> Callable[["Traced", Any], "
     return method
 
 
-_REFLECTED = {name: _operator(name, reflected=True) for name in _ARITHMETIC}
+_FOR_UFUNCS = {name: (_operator(name), _operator(name, reflected=True)) for name in _ARITHMETIC}
 
 
 def _operators(name: str) -> tuple[Callable[["Traced", Any], "Traced"], ...]:
@@ -294,8 +294,9 @@ class Traced:
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Any:
         name = ufunc.__name__
         if method == "__call__" and not kwargs and name in UFUNCS:
-            if name in _REFLECTED and type(args[0]) in NUMBERS:  # as in y[n] - level
-                return _REFLECTED[name](self, args[0])
+            if name in _FOR_UFUNCS and _QUICK_OPERANDS.issuperset(map(type, args)):
+                is_second = args[0] is not self  # as in y[n] - level
+                return _FOR_UFUNCS[name][is_second](self, args[not is_second])
             try:
                 return UFUNCS[name](*map(as_traced, args))
             except ValueError as error:
@@ -307,6 +308,9 @@ class Traced:
         if function in FUNCTIONS:
             return call(name, function, *args, **kwargs)
         return call_on_known(name, function, args, kwargs)
+
+
+_QUICK_OPERANDS = {Traced, *NUMBERS}
 
 
 def _add_methods() -> None:

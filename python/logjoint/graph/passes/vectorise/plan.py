@@ -18,7 +18,7 @@ _MOST_COLUMNS = 32
 _FEWEST_POOLED = 2 * FEWEST_ROWS
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Pack:
     """Nodes computed as one array, or a single node. At most one of the layouts is set."""
 

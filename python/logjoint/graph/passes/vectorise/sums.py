@@ -14,7 +14,7 @@ _MOST_ALTERNATIVES = 4
 _DENSE_SHARE = 16  # A value gets a column of a matrix if one row in this many uses it.
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Terms:
     """Some terms of every row. With neither `rows` nor `matrix`, each has `count`, in turn."""
 
