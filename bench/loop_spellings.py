@@ -170,6 +170,28 @@ def forward(T: int = 300, K: int = 3) -> Spellings:
     return spellings([family, scan, three_loops, *on_probabilities], y)
 
 
+def forward_by_series(J: int = 5, T: int = 100, K: int = 3) -> Spellings:
+    y, first = 2 * np.random.default_rng(7).normal(size=(J, T)), np.ones(K) / K
+
+    def priors():
+        moves = lj.sample("moves", lj.Dirichlet(np.ones(K)), shape=(K, K))
+        return moves, lj.Normal(lj.sample("means", lj.Normal(0, 3), shape=K), 1)
+
+    def family(y):
+        lj.sample("y", lj.HiddenMarkov(first, *priors()), obs=y)
+
+    def nested_loops(y):
+        moves, emission = priors()
+        for j in range(J):
+            weights = np.log(first) + emission.logpdf(y[j, 0])
+            for value in y[j, 1:]:
+                moved = np.logaddexp.reduce(weights[:, None] + np.log(moves))
+                weights = moved + emission.logpdf(value)
+            lj.factor(("y", j), np.logaddexp.reduce(weights))
+
+    return spellings([family, nested_loops], y)
+
+
 def learning(J: int = 30, T: int = 50) -> Spellings:
     choices, rewards = np.random.default_rng(5).integers(2, size=(2, J, T))
 
@@ -223,4 +245,7 @@ def walk(T: int = 500) -> Spellings:
     return spellings([cumsum, triangular_matrix, sums_of_prefixes], y) | in_bugs(text, T=T, y=y)
 
 
-GROUPS = {x.__name__: x for x in (ragged, choices, moving_average, forward, learning, walk)}
+GROUPS = {
+    x.__name__: x
+    for x in (ragged, choices, moving_average, forward, forward_by_series, learning, walk)
+}

@@ -82,6 +82,23 @@ def test_the_shapes_of_a_beta_regression_add_up_to_its_precision(link):
     assert calls(density, "lgamma") == 2
 
 
+@pytest.mark.parametrize(
+    "barred",
+    [
+        lambda p: np.array([[p[0], 1 - p[0], 0], [0, p[1], 1 - p[1]], [0, 0, p[2]]]),
+        lambda p: np.triu(p[:9].reshape(3, 3)),
+        lambda p: p[:9].reshape(3, 3) * np.tri(3),
+    ],
+)
+def test_logarithms_of_cells_that_are_always_zero_stay_in_the_fast_program(barred, fallbacks):
+    def function(x):
+        with np.errstate(divide="ignore"):
+            return np.logaddexp.reduce(np.log(barred(expit(x))) + X[:3]).sum()
+
+    checked(function)
+    assert not fallbacks
+
+
 def states(step, state):
     found = []
     for value in Y[:100]:

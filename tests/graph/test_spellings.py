@@ -1,6 +1,6 @@
 """Spellings that the compiler rearranges, against the same Python run on numbers."""
 
-from functools import reduce
+from functools import partial, reduce
 
 import numpy as np
 import pytest
@@ -179,6 +179,30 @@ def forward_algorithm_with_barred_and_changing_moves(x):
 
     a, b, _ = lj.scan(step, (x[4], x[5], 0.0), Y[0])[0]
     return np.logaddexp(a, b - x[6])
+
+
+def log_step(x, weights, value):
+    return log_sum(weights[:, None] + x[:9].reshape(3, 3)) - (value - x[9:12]) ** 2
+
+
+@spelling(markov=5, scan=0)
+def forward_algorithm_for_each_of_several_series(x):
+    series = [Y[2 * j : 2 * j + 3].ravel()[: 80 + LENGTHS[j]] for j in range(5)]
+    return sum(log_sum(reduce(partial(log_step, x), each, x[12:15])) for each in series)
+
+
+@spelling(markov=5, scan=0)
+def forward_algorithm_in_a_scan_for_each_series(x):
+    def total(values):
+        return log_sum(lj.scan(lambda w, y: (log_step(x, w, y), None), x[12:15], values)[0])
+
+    return sum(total(Y[j, : LENGTHS[j]]) * (j + 1) for j in range(5))
+
+
+@spelling(markov=0)
+def last_weights_are_read_twice(x):
+    last, _ = lj.scan(lambda w, y: (log_step(x, w, y), None), x[12:15], Y[0])
+    return log_sum(last) + np.sin(last[0])
 
 
 @spelling(markov=0)

@@ -409,6 +409,23 @@ class Writer:
             f"lj.factor('$', {'np.log(h.sum())' if scale == '1' else end})"
         )
 
+    def forward_by_series(self) -> None:
+        """Forward algorithms on logarithms, for series of uneven length."""
+        moves, fits = self.array(("K", "K")), self.array(("T", "K"))
+        loop = self.pick(
+            [
+                "for e in $_E:\n        h, _ = $_step(h, e)",
+                "h, _ = lj.scan($_step, h, $_E)",
+            ]
+        )
+        end = self.pick(["0"] * 3 + ["np.tanh(h[0])", "np.logaddexp.reduce(2 * h)"])
+        self.act(
+            f"def $_step(h, e):\n    return np.logaddexp.reduce(h[:, None] + {moves}) + e, None\n"
+            f"for j in range(min(J, 9)):\n    h = {self.array(('K',))} * (j + 1)\n"
+            f"    $_E = np.tanh({fits} + j)[min(j % 3, T - 1):]\n    {loop}\n"
+            f"    lj.factor(('$', j), np.logaddexp.reduce(h) + {end})"
+        )
+
     def change_point(self) -> None:
         """A table filled from two sides, for each place at which a series may change."""
         before, after = (self.array(self.pick([(), ("T",)])) for _ in range(2))
@@ -471,6 +488,7 @@ FEATURES = {
     "loop": 3,
     "panel": 1,
     "forward": 1,
+    "forward_by_series": 1,
     "change_point": 1,
     "summed_out": 1,
 }

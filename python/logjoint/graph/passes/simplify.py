@@ -24,6 +24,7 @@ from logjoint.graph.passes.gathers import push_into_gathers
 from logjoint.graph.passes.simplify_arrays import ARRAY_RULES
 from logjoint.graph.passes.switches import work_on_each_side
 from logjoint.graph.passes.transposes import lift_transposes
+from logjoint.graph.passes.zeros import log_around_zeros
 
 
 def compact(node: Node) -> Node:
@@ -210,7 +211,7 @@ _OWN_RULES: dict[str, list[Rule]] = {
     "mul": [_larger_first, _mul],
     "reciprocal": [_reciprocal],
     "square": [_square],
-    "log": [_log],
+    "log": [_log, log_around_zeros],
     "log1p": [_log1p],
     "logaddexp": [_larger_first, _logaddexp],
     "exp": [lambda node: _unless_negative(x.args[0]) if (x := node.args[0]).op == "log" else None],

@@ -10,7 +10,7 @@ It goes by dataflow, so the order of statements and the shape of the loops do no
 4. `emit` builds one array node for each pack, with the rows along its last axis.
 
 Around that, `scans` treats the loops inside a step and the scans inside a loop, and `products`,
-`probabilities` and `forward` hand a forward algorithm to the routine for Markov chains.
+`probabilities`, `series` and `forward` hand a forward algorithm to the routine for Markov chains.
 """
 
 from collections.abc import Sequence
@@ -32,6 +32,7 @@ from logjoint.graph.passes.vectorise.scans import (
     with_steps_packed,
     with_tiny_steps_recast,
 )
+from logjoint.graph.passes.vectorise.series import series_as_markov_chains
 from logjoint.graph.passes.vectorise.table import CycleError, Table, has_repeats
 
 __all__ = ["vectorise"]
@@ -53,6 +54,8 @@ def _packed(roots: Sequence[Node], table: Table | None = None) -> list[Node]:
     chains = find_chains(table)
     if reordered := vectors_first(table, chains):
         return _packed(substitute(roots, reordered))
+    if summed := series_as_markov_chains(roots, table, chains):
+        return _packed(summed)
     if forward := loops_as_markov_chains(roots, table, chains, vectorise):
         return forward
     table, replacements = _rerolled(roots, table, chains)

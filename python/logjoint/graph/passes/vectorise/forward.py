@@ -3,14 +3,15 @@
 That is a scan whose step is linear in the exponentials of its carries, as is what reads its end.
 """
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Collection, Sequence
 from functools import partial, reduce
 
 import numpy as np
 
 from logjoint.graph import build as g
 from logjoint.graph.batching import Batcher
-from logjoint.graph.node import Node, dependents, topological
+from logjoint.graph.node import Node, topological
 from logjoint.graph.ops.markov import sum_over_paths
 from logjoint.graph.ops.scan import Body
 from logjoint.graph.passes.vectorise.scalars import elements, spell_out
@@ -19,22 +20,46 @@ from logjoint.graph.passes.vectorise.table import all_equal
 # log(sum(exp(state + terms))): for each state's number, the terms of its log weight.
 Weights = dict[int, tuple[Node, ...]]
 
+MOST_SERIES = 64  # Each has code of its own. More run side by side, as scans.
 _MOST_STATES = 16
 _MOST_NODES_AFTER = 2000
-_LOG_SUMS = ("logsumexp", "logaddexp")
+LOG_SUMS = ("logsumexp", "logaddexp")
 _log_add = partial(reduce, partial(g.apply, "logaddexp"))
 
 
 def as_markov_chains(order: list[Node]) -> dict[Node, Node]:
     """Replacements for the results of such scans, among nodes in topological order."""
+    moves = {x: found for x in order if x.op == "scan" and (found := _moves(x.attr))}
     replacements = {}
-    for scan in order:
-        if scan.op == "scan" and (moves := _moves(scan.attr)):
-            after = dependents(order, [scan])
-            ends = [x for x in order if x in after and x.op in _LOG_SUMS and x.size == 1]
-            if ends and len(after) <= _MOST_NODES_AFTER and (last := _last(scan, ends[-1], after)):
-                replacements[ends[-1]] = g.reshape(_total(scan, moves, last), ends[-1].shape)
+    for scan, (end, after) in _ends(order, moves).items() if moves else ():
+        if last := _last(scan, end, after):
+            replacements[end] = g.reshape(_total(scan, moves[scan], last), end.shape)
     return replacements
+
+
+def _ends(order: list[Node], scans: Collection[Node]) -> dict[Node, tuple[Node, set[Node]]]:
+    """For each scan that is read only through one log-sum: that, and the nodes between them."""
+    owners = {scan: scan for scan in scans}  # the scan on which alone a node depends
+    readers: dict[Node, list[Node]] = defaultdict(list)
+    ends = {}
+    for node in order:
+        if owners.keys().isdisjoint(node.args):
+            continue
+        owned = [arg for arg in node.args if arg in owners]
+        for arg in owned:
+            readers[arg].append(node)
+        if node not in scans and len({owners[arg] for arg in owned}) == 1:
+            owners[node] = owners[owned[0]]
+            if node.op in LOG_SUMS and node.size == 1:
+                ends[owners[node]] = node
+    found = {}
+    for scan, end in ends.items():
+        between = topological([end], lambda x: x in scans or x not in owners)
+        after = {x for x in between if owners.get(x) is scan}
+        is_sole = all(after.issuperset(readers[x]) for x in after - {end})
+        if is_sole and len(after) <= _MOST_NODES_AFTER:
+            found[scan] = end, after
+    return found
 
 
 def _moves(body: Body) -> list[Weights] | None:
@@ -43,7 +68,7 @@ def _moves(body: Body) -> list[Weights] | None:
     if (
         body.course.backwards
         or not 1 < sum(x.size for x in body.carries) <= _MOST_STATES
-        or not any(x.op in _LOG_SUMS for x in order)
+        or not any(x.op in LOG_SUMS for x in order)
     ):
         return None
     carries = {x: [g.placeholder(()) for _ in range(x.size)] for x in body.carries}
@@ -63,7 +88,7 @@ def _last(scan: Node, end: Node, after: set[Node]) -> Weights | None:
         states += own
     order = topological([end], lambda x: x is scan or x not in after)
     given = {x: elements(x) for x in order if x not in after and x.size <= _MOST_STATES**2}
-    result = spell_out([end], given | {scan: flat}, _MOST_STATES**2, _log_add)
+    result = spell_out([end], given | {scan: flat}, max(scan.size, _MOST_STATES**2), _log_add)
     free = [x for own in given.values() for x in own]
     weights = _weights(result, [*states, flat[0]], free) if result else None
     return weights[0] if weights and len(states) not in weights[0] else None

@@ -20,7 +20,7 @@ from logjoint.graph.passes.vectorise.weights import Logarithms, NotForwardError,
 
 _SUMS = frozenset(("add", "sum", "matmul"))
 _STEP_OPS = _SUMS | {"mul", "div", "view", "broadcast", "gather", "assemble"}
-_MOST_CHAINS = 3  # More run side by side, as they are.
+_MOST_CHAINS = 8  # Each takes a pass over the whole graph.
 
 
 def loops_as_markov_chains(

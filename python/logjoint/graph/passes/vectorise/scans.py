@@ -14,7 +14,7 @@ from logjoint.graph.linearity import affine_parts
 from logjoint.graph.node import Array, Node, remake, topological
 from logjoint.graph.ops.recurrence import Course
 from logjoint.graph.ops.scan import Body, rebuild, scan_states
-from logjoint.graph.passes.vectorise.forward import as_markov_chains
+from logjoint.graph.passes.vectorise.forward import MOST_SERIES, as_markov_chains
 from logjoint.graph.passes.vectorise.probabilities import scan_on_logarithms
 from logjoint.graph.passes.vectorise.scalars import elements, gains_from_scalars, spell_out
 from logjoint.graph.passes.vectorise.table import all_equal, has_repeats
@@ -43,14 +43,18 @@ def with_steps_packed(roots: Sequence[Node], vectorise: Vectorise) -> list[Node]
             if results != node.attr.results:
                 packed = Node("scan", node.args, node.shape, replace(node.attr, results=results))
                 new[node] = rebuild(packed, node.args, list)
-    return _resolved(roots, new)
+    return resolved(roots, new)
 
 
 def side_by_side(roots: Sequence[Node]) -> list[Node]:
     """Joins the scans that a Python loop made, one a turn, whatever their lengths."""
     order = topological(roots)
-    if sum(node.op == "scan" for node in order) < FEWEST_SIDE_BY_SIDE:
+    count = sum(node.op == "scan" for node in order)
+    if count < FEWEST_SIDE_BY_SIDE:
         return list(roots)
+    if count <= MOST_SERIES and (summed := as_markov_chains(order)):
+        roots = resolved(roots, summed)
+        order = topological(roots)
     alike, depths = defaultdict(list), dict[Node, int]()
     for node in order:
         depths[node] = max([depths[arg] for arg in node.args], default=0) + (node.op == "scan")
@@ -85,10 +89,10 @@ def with_tiny_steps_recast(roots: Sequence[Node]) -> list[Node]:
     scans = [node for node in order if node.op == "scan"]
     if not scans:
         return list(roots)
-    roots = _resolved(roots, as_markov_chains(order))
+    roots = resolved(roots, as_markov_chains(order))
     for scan in scans if len(roots) == 1 else ():
         if restated := scan_on_logarithms(roots[0], scan):
-            summed = _resolved([restated], as_markov_chains(topological([restated])))
+            summed = resolved([restated], as_markov_chains(topological([restated])))
             roots = summed if _count_scans(summed) < _count_scans(roots) else roots
     order = topological(roots)
     moved = {x: found for x in order if x.op == "scan" and (found := _on_scalars(x))}
@@ -189,10 +193,10 @@ def _redirected(roots: Sequence[Node], order: list[Node], moved: dict[Node, _Mov
     for node in order if moved else ():
         if node.op == "view" and (where := moved.get(node.args[0])):
             new[node] = g.pick(where.array, where.places[positions(node.attr, node.shape)])
-    return _resolved(roots, new)
+    return resolved(roots, new)
 
 
-def _resolved(roots: Sequence[Node], definitions: dict[Node, Node]) -> list[Node]:
+def resolved(roots: Sequence[Node], definitions: dict[Node, Node]) -> list[Node]:
     done: dict[Node, Node] = {}
     if definitions:
         _core.rebuild(tuple(roots), done, definitions, remake)
