@@ -170,6 +170,7 @@ SUMS_OF_EFFECTS = {
     "a table": lambda x: x[:40, None] - x[40:50] + x[50],
     "scaled": lambda x: (x[:40, None] - x[40:50]) * x[50],
     "an offset": lambda x: x[:40, None] + x[40:50] + np.sin(np.arange(400)).reshape(40, 10),
+    "flattened": lambda x: (x[:40, None] - x[40:50]).ravel() + np.sin(np.arange(400)),
     "long form": lambda x: x[PEOPLE] - x[40:50][ITEMS] + x[50],
     "a steep step": lambda x: 40 * (np.arange(40.0)[:, None] / 2 - 10 - x[40:50]),
 }

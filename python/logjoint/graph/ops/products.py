@@ -38,7 +38,7 @@ def design(matrix: Node, coefficients: Node) -> Node:
 
 
 def routine_product(matrix: Node, column: Node) -> Node:
-    """A constant matrix times a column, in a call. Its adjoint reads the same copy of the matrix."""
+    """A constant matrix times a column, in a call. Its adjoint reads the same matrix."""
     return make("matmul", (matrix, column), (matrix.shape[0], 1), AS_ROUTINE)
 
 

@@ -93,7 +93,7 @@ def _product(parts: Parts) -> Node:
     """Each part counts from its value in the first row, so that large ones that cancel can."""
     firsts = {key: _in_first_row(x, key[1]) for key, x in parts.items()}
     start = functools.reduce(Node.__add__, firsts.values())
-    factors = []
+    factors: list[Node] = []
     for key, part in sorted(parts.items(), key=lambda item: (item[1].is_constant, item[1].size)):
         if part.size > 1:
             exponent = part - firsts[key] + (0.0 if factors else start)
