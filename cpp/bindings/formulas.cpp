@@ -149,7 +149,7 @@ struct BoundFormula {
   std::vector<DoubleArray> partials(const py::args& given) const {
     const Arguments arguments(entry->formula, given);
     std::vector<DoubleArray> results;
-    std::array<double*, kMaxFormulaArity> out{};
+    std::array<double*, kMaxFormulaArity + 1> out{};
     for (int i = 0; i < entry->formula.arity; ++i)
       out[i] = results.emplace_back(arguments.shape()).mutable_data();
     run_over(results[0].size(), [&](std::size_t count) {

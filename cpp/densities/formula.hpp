@@ -20,7 +20,7 @@ struct Formula {
   const char* name;
   int arity;
   void (*value)(const Strided* arguments, double* out, std::size_t count);
-  // One output per argument, null to skip it.
+  // One output per argument and then one for the value, each null to skip it.
   void (*partials)(const Strided* arguments, double* const* out, std::size_t count);
 };
 

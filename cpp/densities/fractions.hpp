@@ -12,9 +12,11 @@ inline constexpr int kMostSteps = Scalar<T> ? 100'000 : 400;
 // Whether a step no longer changes a sum, or its derivative, in any lane. NaN counts as settled.
 inline bool is_negligible(Wide step, Wide sum) { return !(abs(step) > kWideEpsilon * abs(sum)); }
 
+// Such steps are below half the last bit, so a lane that goes on for its slope, or for its
+// neighbours, keeps the value that it had.
 template <LaneType T>
 bool is_negligible(T step, T sum) {
-  return !in_any_lane(abs(step) > 1e-16 * abs(sum));
+  return !in_any_lane(abs(step) > 2e-17 * abs(sum));
 }
 
 template <class V>

@@ -7,7 +7,7 @@ namespace logjoint::densities {
 namespace {
 
 // Null for a formula without terms. Both give NaN in the lanes that they cannot serve. A slope is
-// found in each argument that has an output.
+// found in each argument that has an output, and the value follows the slopes.
 struct Kernel {
   Lanes (*value)(const Lanes* arguments) = nullptr;
   void (*slopes)(const Lanes* arguments, double* const* outputs, Lanes* found) = nullptr;
@@ -22,6 +22,7 @@ void slopes_at(const Lanes* arguments, double* const* outputs, Lanes* found) {
   }
   const auto result = terms_at<F>(seeded.data()).guarded();
   for (int i = 0; i < F::kArity; ++i) found[i] = result.slope.along[i] + result.value * 0.0;
+  found[F::kArity] = result.value;
 }
 
 template <class F>
@@ -91,14 +92,17 @@ void value(const Job& job, const Strided* arguments, double* out, std::size_t co
 
 void partials(const Job& job, const Strided* arguments, double* const* out, std::size_t count) {
   const auto kernel = kKernels[job.index].slopes;
-  std::array<Lanes, kMaxFormulaArity> slopes;
-  slopes.fill(kNaN);
+  std::array<Lanes, kMaxFormulaArity + 1> found;
+  found.fill(kNaN);
   for_each_block(job.arity, arguments, count, [&](const Block& block) {
-    if (kernel != nullptr) kernel(block.arguments.data(), out, slopes.data());
+    if (kernel != nullptr) kernel(block.arguments.data(), out, found.data());
     for (int i = 0; i < job.arity; ++i) {
       if (out[i] == nullptr) continue;
-      block.store(slopes[i], out[i], job.arity,
+      block.store(found[i], out[i], job.arity,
                   [&](const double* point) { return job.exact_partial(point, i); });
+    }
+    if (double* values = out[job.arity]) {
+      block.store(found[job.arity], values, job.arity, job.exact_value);
     }
   });
 }

@@ -35,6 +35,9 @@ T power_series(T x, const std::array<double, N>& coefficients) {
   } else {
     T sum = coefficients.back();
     for (auto k = N - 1; k > 0; --k) sum = sum * x + coefficients[k - 1];
+    // Lanes round differently, and a value must not depend on whether its slope is wanted.
+    if constexpr (!Scalar<T> && requires { x.slope; })
+      sum.value = polynomial(x.value, coefficients);
     return sum;
   }
 }

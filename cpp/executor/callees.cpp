@@ -47,11 +47,11 @@ class FormulaCallee final : public Callee {
   FormulaCallee(const Call& call, const std::string& name, std::vector<std::int64_t> positions)
       : formula_(find_formula(name)), positions_(std::move(positions)) {
     require_fit(formula_ != nullptr && std::ssize(call.inputs) == formula_->arity &&
-                    call.outputs.size() == std::max<std::size_t>(positions_.size(), 1),
+                    !positions_.empty() && call.outputs.size() == positions_.size(),
                 name);
     count_ = size_of(call.outputs[0].shape);
     for (const Block& block : call.outputs) require_fit(size_of(block.shape) == count_, name);
-    for (const std::int64_t k : positions_) require_fit(k >= 0 && k < formula_->arity, name);
+    for (const std::int64_t k : positions_) require_fit(k >= 0 && k <= formula_->arity, name);
     for (int k = 0; k < formula_->arity; ++k) {
       const std::int64_t size = size_of(call.inputs[k].shape);
       require_fit(size == 1 || size == count_, name);
@@ -65,14 +65,26 @@ class FormulaCallee final : public Callee {
            Context*) const noexcept override {
     std::array<Strided, kMaxFormulaArity> arguments{};
     for (int k = 0; k < formula_->arity; ++k) arguments[k] = {inputs[k], strides_[k]};
-    if (positions_.empty()) {
+    if (positions_.size() == 1 && positions_[0] == formula_->arity) {
       formula_->value(arguments.data(), outputs[0], count_);
       return true;
     }
-    std::array<double*, kMaxFormulaArity> partials{};
+    std::array<double*, kMaxFormulaArity + 1> partials{};
     for (std::size_t i = 0; i < positions_.size(); ++i) partials[positions_[i]] = outputs[i];
     formula_->partials(arguments.data(), partials.data(), count_);
     return true;
+  }
+
+  Call narrowed(const Call& call, const std::vector<bool>& needed_buffers) const {
+    Call narrow{call.inputs, {}, nullptr};
+    std::vector<std::int64_t> positions;
+    for (std::size_t i = 0; i < positions_.size(); ++i) {
+      if (!needed_buffers[call.outputs[i].buffer]) continue;
+      narrow.outputs.push_back(call.outputs[i]);
+      positions.push_back(positions_[i]);
+    }
+    narrow.callee = formula_callee(narrow, formula_->name, std::move(positions));
+    return narrow;
   }
 
  private:
@@ -92,6 +104,12 @@ std::shared_ptr<const Callee> routine_callee(const Call& call, const std::string
 std::shared_ptr<const Callee> formula_callee(const Call& call, const std::string& name,
                                              std::vector<std::int64_t> positions) {
   return std::make_shared<FormulaCallee>(call, name, std::move(positions));
+}
+
+void drop_unneeded_outputs(Call& call, const std::vector<bool>& needed_buffers) {
+  if (const auto* callee = dynamic_cast<const FormulaCallee*>(call.callee.get())) {
+    call = callee->narrowed(call, needed_buffers);
+  }
 }
 
 }  // namespace logjoint

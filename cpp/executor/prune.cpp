@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "executor/callees.hpp"
 #include "executor/program.hpp"
 
 namespace logjoint {
@@ -37,10 +38,11 @@ bool keep(Loop& loop, Needed& needed) {
   return !loop.sinks.empty();
 }
 
-bool keep(const Call& call, Needed& needed) {
+bool keep(Call& call, Needed& needed) {
   if (std::ranges::none_of(call.outputs, [&](const Block& out) { return needed[out.buffer]; })) {
     return false;
   }
+  drop_unneeded_outputs(call, needed);
   for (const Block& block : call.inputs) needed[block.buffer] = true;
   return true;
 }

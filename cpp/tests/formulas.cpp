@@ -15,13 +15,15 @@ TEST(a_density_has_its_value_and_partials) {
   const std::array<Strided, 3> arguments{{{x.data(), 1}, {&shape, 0}, {&rate, 0}}};
   std::array<double, 3> value{};
   std::array<double, 3> by_rate{};
-  const std::array<double*, 3> partials{nullptr, nullptr, by_rate.data()};
+  std::array<double, 3> beside{};
+  const std::array<double*, 4> partials{nullptr, nullptr, by_rate.data(), beside.data()};
   find_formula("gamma.logpdf")->value(arguments.data(), value.data(), x.size());
   find_formula("gamma.logpdf")->partials(arguments.data(), partials.data(), x.size());
   for (int i = 0; i < 2; ++i) {
     CHECK_NEAR(value[i], std::log(4 * x[i] * x[i]) - 2 * x[i], 1e-14);
     CHECK_NEAR(by_rate[i], shape / rate - x[i], 1e-14);
   }
+  CHECK(beside == value);
   CHECK(value[2] == -logjoint::kInfinity);
   CHECK(find_formula("gamma.nothing") == nullptr);
 }

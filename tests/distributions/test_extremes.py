@@ -320,3 +320,18 @@ def test_the_mass_in_a_trough_between_two_heavy_tails(concentration):
 @pytest.mark.parametrize("n", [3.0, -1e300])
 def test_a_tail_is_not_summed_from_beyond_its_support(n):
     assert np.isnan(lj._core.Formula("beta_binomial.logcdf")(1e17, n, -1.0, 0.5))
+
+
+@pytest.mark.parametrize(
+    ("name", "point"),
+    [
+        ("student_t", (5e197, 2.5e-190, -1.6e21, 8e295)),
+        ("negative_binomial", (1.52790400871204e81, 1.52790400871204e81, 6.985105432134804e192)),
+        ("negative_binomial", (0.0, 2.4e76, 6.7e99)),
+    ],
+)
+def test_where_a_step_would_underflow_or_cancel(name, point):
+    formula, steps = _core.Formula(f"{name}.logpdf"), np.array(natural_steps(BY_NAME[name], point))
+    value, slopes = truth(BY_NAME[name].logpdf, point, steps)
+    assert error(formula(*point), value) < VALUE_TOLERANCE
+    assert error(formula.partials(*point) * steps, slopes).max() < SLOPE_TOLERANCE

@@ -197,6 +197,7 @@ CONTINUOUS = [
     ("lj.Truncated(lj.Normal({a}, {p}), lower=-{p})", "positive({i}, {s})"),
     ("lj.Truncated(lj.Logistic({a}, {p}), -{p}, 1 + {p})", "unit({i}, {s})"),
     ("lj.Truncated(lj.StudentT(4, {a}, {p}), upper=1 + {p})", "unit({i}, {s})"),
+    ("lj.Truncated(lj.StudentT(1 + {p}, {a}, {p}), lower=-{p})", "unit({i}, {s})"),
     ("lj.Truncated(lj.Gamma({p}, {u}), upper=1 + {p})", "unit({i}, {s})"),
     ("lj.Mixture([0.3, 0.7], [lj.Normal({a}, {p}), lj.Normal({a}, {p})])", "real({i}, {s})"),
 ]
@@ -212,6 +213,8 @@ OBSERVED_ONLY = [
     ("lj.NegativeBinomial({p}, {p})", "index({i}, {s}, 20)"),
     ("lj.Censored(lj.Weibull(0.5 + {u}, {p}), upper=2)", "np.minimum(positive({i}, {s}), 2)"),
     ("lj.Truncated(lj.Poisson(rate={p}), lower=1)", "1 + index({i}, {s}, 6)"),
+    ("lj.Truncated(lj.NegativeBinomial({p}, {p}), lower=2)", "2 + index({i}, {s}, 6)"),
+    ("lj.Censored(lj.Poisson(rate={p}), 1, 4)", "1 + index({i}, {s}, 4)"),
     ("lj.Geometric({u})", "index({i}, {s}, 6)"),
     ("lj.OrderedLogistic({a}, np.array([-1.0, 0.2, 1.5]))", "index({i}, {s}, 4)"),
     ("lj.ZeroInflated(lj.Poisson(rate={p}), {u})", "index({i}, {s}, 3)"),

@@ -29,25 +29,12 @@ T deviance(T count, T excess, T log_mean) {
   return ratio * (excess + 2.0 * count * series);
 }
 
-// The excess is that of a over (a + b) p.
-template <Scalar T>
-T beta_kernel(T a, T b, const Split<T>& split, T excess) {
-  if (a < kSaddlePointFrom || b < kSaddlePointFrom) {
-    return a * split.log_p + b * split.log_q - log_beta(a, b);
-  }
-  const T total = a + b;
-  const T log_total = log(total);
-  return 0.5 * log(a * b / total) - kLogRootTwoPi + stirling_error(total) - stirling_error(a) -
-         stirling_error(b) - deviance(a, excess, log_total + split.log_p) -
-         deviance(b, -excess, log_total + split.log_q);
-}
-
 template <Scalar T>
 T binomial_mass(T successes, T trials, const Split<T>& split, T excess) {
   const T failures = trials - successes;
   if (successes == 0.0) return weighted(trials, split.log_q);
   if (failures == 0.0) return trials * split.log_p;
-  return beta_kernel(successes, failures, split, excess) + log(trials / (successes * failures));
+  return log_beta_kernel(successes, failures, split, excess) + log(trials / (successes * failures));
 }
 
 }  // namespace
@@ -83,8 +70,20 @@ T log_gamma_kernel(T a, T x, T log_x) {
 }
 
 template <Scalar T>
+T log_beta_kernel(T a, T b, const Split<T>& split, T excess) {
+  if (a < kSaddlePointFrom || b < kSaddlePointFrom) {
+    return a * split.log_p + b * split.log_q - log_beta(a, b);
+  }
+  const T total = a + b;
+  const T log_total = log(total);
+  return 0.5 * log(a * b / total) - kLogRootTwoPi + stirling_error(total) - stirling_error(a) -
+         stirling_error(b) - deviance(a, excess, log_total + split.log_p) -
+         deviance(b, -excess, log_total + split.log_q);
+}
+
+template <Scalar T>
 T log_beta_kernel(T a, T b, const Split<T>& split) {
-  return beta_kernel(a, b, split, a * split.q - b * split.p);
+  return log_beta_kernel(a, b, split, a * split.q - b * split.p);
 }
 
 template <Scalar T>
@@ -100,16 +99,17 @@ T log_beta_binomial_mass(T successes, T trials, T alpha, T beta) {
   const auto split = Split<T>::from_weights(alpha + successes, beta + failures);
   const T excess = (alpha * failures - beta * successes) / (alpha + beta + trials);
   return binomial_mass(successes, trials, split, -excess) +
-         beta_kernel(alpha, beta, split, excess) -
-         beta_kernel(alpha + successes, beta + failures, split, T(0.0));
+         log_beta_kernel(alpha, beta, split, excess) -
+         log_beta_kernel(alpha + successes, beta + failures, split, T(0.0));
 }
 
-#define LOGJOINT_INSTANTIATE(T)                      \
-  template T log_rising(T, T);                       \
-  template T log_beta(T, T);                         \
-  template T log_beta_binomial_mass(T, T, T, T);     \
-  template T log_gamma_kernel(T, T, T);              \
-  template T log_beta_kernel(T, T, const Split<T>&); \
+#define LOGJOINT_INSTANTIATE(T)                         \
+  template T log_rising(T, T);                          \
+  template T log_beta(T, T);                            \
+  template T log_beta_binomial_mass(T, T, T, T);        \
+  template T log_gamma_kernel(T, T, T);                 \
+  template T log_beta_kernel(T, T, const Split<T>&);    \
+  template T log_beta_kernel(T, T, const Split<T>&, T); \
   template T log_binomial_mass(T, T, const Split<T>&);
 LOGJOINT_INSTANTIATE(Wide)
 LOGJOINT_INSTANTIATE(WideDual)

@@ -35,6 +35,10 @@ T log_gamma_kernel(T a, T x, T log_x);
 template <Scalar T>
 T log_beta_kernel(T a, T b, const Split<T>& split);
 
+// The same, where the excess of a over (a + b) p is known more exactly than from those.
+template <Scalar T>
+T log_beta_kernel(T a, T b, const Split<T>& split, T excess);
+
 template <Scalar T>
 T log_binomial_mass(T successes, T trials, const Split<T>& split);
 

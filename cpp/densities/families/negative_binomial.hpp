@@ -36,8 +36,14 @@ struct NegativeBinomial : Discrete {
   template <Scalar T>
   static T exact_logpdf(T x, T mean, T dispersion) {
     if (dispersion == kInfinity) return Poisson::exact_logpdf(x, mean);
-    if (x == 0.0) return tail(Side::lower, x, mean, dispersion).sum;
-    return log_beta_kernel(x, dispersion, Split<T>::from_weights(mean, dispersion)) - log(x);
+    if (x == 0.0) {
+      // At tiny odds, the logarithm's slope in the dispersion would cancel.
+      const T odds = mean / dispersion;
+      return odds < 1e-6 ? -mean * power_series(-odds, std::array{1.0, 1.0 / 2, 1.0 / 3, 1.0 / 4})
+                         : tail(Side::lower, x, mean, dispersion).sum;
+    }
+    const auto split = Split<T>::from_weights(mean, dispersion);
+    return log_beta_kernel(x, dispersion, split, (x - mean) * split.q) - log(x);
   }
 
   // Truncating the zeros is common enough to have terms.

@@ -75,6 +75,12 @@ Dual<V, S> slopes_of(const Dual<V, S>& x, V factor) {
   return {0.0, chain(x.slope, factor)};
 }
 
+// A value that depends on x and y alone, with its slope in each.
+template <LaneType V, class T>
+T with_slopes(V value, const T& x, V by_x, const T& y, V by_y) {
+  return T(value) + slopes_of(x, by_x) + slopes_of(y, by_y);
+}
+
 // function(arguments...), which takes and gives lanes or duals of one slope, all of one type. It
 // runs once for each argument that has any slope, so one that is data costs nothing.
 template <class Function, LaneType V, std::same_as<V>... Rest>

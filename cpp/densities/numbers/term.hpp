@@ -41,6 +41,10 @@ struct Term {
   friend Term operator&(Term a, Term b) { return join("mul", a, b); }
   friend Term operator|(Term a, Term b) { return join("maximum", a, b); }
   friend Term select(Term condition, Term a, Term b) { return apply("where", {condition, a, b}); }
+  friend Term value_of(Term x) { return x; }
+  friend Term with_slopes(Term value, Term x, Term by_x, Term y, Term by_y) {
+    return apply("with_slopes", {value, x, by_x, y, by_y});
+  }
 
 #define LOGJOINT_RECORD(op) \
   friend Term op(Term x) { return apply(#op, {x}); }

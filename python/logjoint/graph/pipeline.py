@@ -66,7 +66,7 @@ def function_program(
     passes &= _ALSO_WHEN_CAREFUL if careful else ALL_PASSES
     ranges = Ranges()
     with Builder(_rules(passes, ranges)):
-        outputs = expand(outputs, is_exact="expand" not in passes, inverts=False, ranges=ranges)
+        outputs = expand(outputs, is_exact="expand" not in passes, is_density=False, ranges=ranges)
         if "elementary" in passes:
             outputs = rewrite(outputs, elementary.for_functions)
     return _lowered(inputs, outputs, passes)
@@ -86,7 +86,7 @@ def density_program(
     (log_density,) = merged([log_density])
     with Builder(_rules(passes, ranges)) as builder:
         (value,) = expand(
-            [log_density], is_exact="expand" not in passes, inverts=True, ranges=ranges
+            [log_density], is_exact="expand" not in passes, is_density=True, ranges=ranges
         )
         (value,) = merged([value])
         if "terms" in passes:
@@ -100,6 +100,8 @@ def density_program(
             outputs = rewrite(outputs, as_coupled_recurrence)
         if "elementary" in passes:
             outputs = elementary.for_densities(outputs)
+        elif "expand" in passes:
+            outputs = rewrite(outputs, elementary.without_derivative_marks)
         if points:
             one, x = x, placeholder((points, x.size), "x")
             # With its short axes spelt out, all the work on a point stays in registers.

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 import numpy as np
@@ -41,13 +41,21 @@ def _is_stored_transposed(x: Node) -> bool:
     return turned.op != "view" or turned.attr.strides == row_major(turned.shape).strides
 
 
+def call_key(node: Node) -> Hashable:
+    """What the nodes that one call computes have in common."""
+    return (_formula_name(node), node.args) if node.op in ("formula", "partial") else node
+
+
+def _formula_name(node: Node) -> Any:
+    return node.attr[0] if node.op == "partial" else node.attr
+
+
 def describe_call(nodes: Sequence[Node], inputs: list[Block], outputs: list[Block]) -> Call:
-    """One call. It has several nodes only for partials of one formula."""
+    """One call. It has several nodes only for the value and partials of one formula."""
     node = nodes[0]
-    if node.op == "formula":
-        return Call(inputs, outputs, "formula", node.attr, ())
-    if node.op == "partial":
-        return Call(inputs, outputs, "formula", node.attr[0], [each.attr[1] for each in nodes])
+    if node.op in ("formula", "partial"):
+        positions = [each.attr[1] if each.op == "partial" else len(inputs) for each in nodes]
+        return Call(inputs, outputs, "formula", _formula_name(node), positions)
     if node.op in ("callback", "random_draw"):
         return Call(inputs, outputs, "python", node.op, _python_function(node))
     options = node.attr if node.op != "max" else ()

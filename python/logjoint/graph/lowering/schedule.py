@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from logjoint.graph.lowering.calls import call_inputs
+from logjoint.graph.lowering.calls import call_inputs, call_key
 from logjoint.graph.lowering.operands import (
     Operand,
     is_computed_in_loop,
@@ -100,9 +100,7 @@ class Schedule:
             elif task.source:
                 self._loops.setdefault(loop_shape(task.shape), []).append(task)
             else:
-                node = task.node
-                together = (node.attr[0], node.args) if node.op == "partial" else node
-                self._calls.setdefault(together, []).append(task)
+                self._calls.setdefault(call_key(task.node), []).append(task)
 
     def _reading(self, source: Operand) -> Any:
         return source.base if source.is_aligned and self.in_loop(source.base) else (source.base,)

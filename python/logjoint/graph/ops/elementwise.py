@@ -107,4 +107,10 @@ elementwise_op("quick_log1p", None)
 elementwise_op("log1p_of_fraction", None)
 # The larger argument, but the second if either is NaN.
 elementwise_op("larger", _extreme_partial, lambda a, b: np.where(b < a, a, b))
+# (value, x, slope in x, y, slope in y, ...) is the value. It is gone before a graph is lowered.
+OPS["with_slopes"] = Op(
+    "elementwise",
+    lambda node, *arrays: np.broadcast_to(arrays[0], node.shape),
+    partial=lambda node, i: node.args[i + 1] if i % 2 else None,
+)
 OPS["optimistic"] = Op("elementwise", _unwrapped, partial=lambda node, i: 1.0 if i else None)

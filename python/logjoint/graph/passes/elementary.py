@@ -80,7 +80,12 @@ def _quickly(node: Node) -> Node | None:
         return 1.0 - apply("square", apply("tanh", *node.args))
     if node.op in ("exp", "log", "log1p"):
         return apply(f"quick_{node.op}", *node.args)
-    return node.args[0] if node.op == "stop_gradient" else None
+    return without_derivative_marks(node)
+
+
+def without_derivative_marks(node: Node) -> Node | None:
+    is_mark = node.op in ("stop_gradient", "with_slopes")
+    return broadcast_to(node.args[0], node.shape) if is_mark else None
 
 
 def _sum_of_logs(node: Node) -> Node | None:

@@ -6,6 +6,7 @@ That only works if the NaN reaches the output, so whatever feeds a comparison or
 
 from collections.abc import Sequence
 from functools import cache, partial
+from itertools import chain
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from logjoint.graph.ops.formula import find_formula, formula
 from logjoint.graph.ops.markov import spelt_out_possible
 from logjoint.graph.ops.movement import broadcast_to, zeros
 from logjoint.graph.ops.scan import rebuild
+from logjoint.graph.passes.count_tails import summed_tail
 from logjoint.graph.passes.ranges import Ranges
 from logjoint.graph.passes.simplify import as_logit
 
@@ -34,8 +36,11 @@ _BY_LOGITS = {
 }
 
 
-def expand(roots: Sequence[Node], is_exact: bool, inverts: bool, ranges: Ranges) -> list[Node]:
-    """Makes every node afresh in the active builder. `inverts` turns a / b into a * (1 / b)."""
+def expand(roots: Sequence[Node], is_exact: bool, is_density: bool, ranges: Ranges) -> list[Node]:
+    """Makes every node afresh in the active builder.
+
+    A density is yet to be differentiated, and in it a / b becomes a * (1 / b).
+    """
     order = topological(roots)
     used, exact = _used_and_exact(roots, order, is_exact, ranges)
     new: dict[Node, Node] = {}
@@ -51,17 +56,21 @@ def expand(roots: Sequence[Node], is_exact: bool, inverts: bool, ranges: Ranges)
             if node.op == "scan":
                 stays = node in exact or _is_sensitive(node)
                 new[node] = rebuild(
-                    node, args, partial(expand, is_exact=stays, inverts=inverts, ranges=ranges)
+                    node,
+                    args,
+                    partial(expand, is_exact=stays, is_density=is_density, ranges=ranges),
                 )
             elif node.op == "formula" and node not in exact:
-                new[node] = broadcast_to(_spell_out(node.attr, args, ranges), node.shape)
+                new[node] = broadcast_to(
+                    _spell_out(node.attr, args, ranges, is_density), node.shape
+                )
             elif node.op == "factored":
                 new[node] = args[0]
             elif node.op == "cholesky" and node.args[0].op == "factored":
                 new[node] = new[node.args[0].args[1]]
             elif node.op == "possible":
                 new[node] = spelt_out_possible(node, args[0], node in exact)
-            elif node.op == "div" and inverts and node not in exact:
+            elif node.op == "div" and is_density and node not in exact:
                 new[node] = _divide(*args)
             else:
                 new[node] = remake(node, args) if args else node
@@ -132,25 +141,33 @@ def _recipe(
     return steps, recorded.terms if steps else None, conditions, recorded.outside if steps else None
 
 
-def _spell_out(name: str, args: Sequence[Node], ranges: Ranges) -> Node:
+def _spell_out(name: str, args: Sequence[Node], ranges: Ranges, is_density: bool) -> Node:
     if name in _BY_LOGITS and (logit := as_logit(args[_BY_LOGITS[name][1]])):
         name, position = _BY_LOGITS[name]
         args = [*args[:position], logit, *args[position + 1 :]]
     steps, terms, conditions, outside = _recipe(name)
     if terms is None or all(arg.is_constant for arg in args):
         return formula(name, *args)
+    if summed := summed_tail(name, args, is_density):
+        return summed
     made: dict[int, Node] = {}
 
     def value(step: int) -> Node:
         if step not in made:
             op, operands, literal = steps[step]
+            if op == "with_slopes":  # A slope that nothing will need is not even made.
+                pairs = zip(operands[1::2], operands[2::2], strict=True)
+                needed = [pair for pair in pairs if is_density and not value(pair[0]).is_constant]
+                if not needed:
+                    return value(operands[0])
+                operands = tuple(chain(operands[:1], *needed))
             given = [value(operand) for operand in operands]
             if op == "argument":
                 node = args[int(literal)]
             elif op == "constant":
                 node = constant(literal)
             elif op.startswith("formula:"):
-                node = _spell_out(op.removeprefix("formula:"), given, ranges)
+                node = _spell_out(op.removeprefix("formula:"), given, ranges, is_density)
             else:
                 node = _divide(*given) if op == "div" else _on_exponents(apply(op, *given))
             proven = ranges.proves(node.args[0] if node.op == "broadcast" else node)

@@ -1,0 +1,94 @@
+"""Tails as a density computes them: in one call, or as terms whose slopes are spelt out."""
+
+import mpmath as mp
+import numpy as np
+import pytest
+from logjoint._core import Formula
+
+from distributions.test_lane_tails import FAMILIES
+from logjoint.graph import build as g
+from logjoint.graph.compile import ALL_PASSES, compile_batched, compile_density
+
+
+def density_of(name, x, shapes, passes=ALL_PASSES):
+    """The sum of a formula at known points, as a function of all its parameters in a row."""
+    ends = np.cumsum([0, *shapes])
+    flat = g.placeholder((ends[-1],), "x")
+    parameters = [g.view(flat, lambda a, i=i: a[ends[i] : ends[i + 1]]) for i in range(len(shapes))]
+    return compile_density(flat, g.reduce_sum(g.formula(name, x, *parameters)), passes)
+
+
+@pytest.mark.parametrize("family", [x for x in FAMILIES if x[0] != "student_t"], ids=lambda x: x[0])
+def test_one_call_gives_the_slopes_and_the_very_same_value(family):
+    name, *makers = family
+    rng, tail = np.random.default_rng(1), Formula(f"{name}.logcdf")
+    parameters = [make(rng)[:37] for make in makers]
+    x = Formula(f"{name}.quantile")(rng.uniform(0.01, 0.99, 37), -np.inf, np.inf, *parameters)
+    density = density_of(f"{name}.logcdf", x, [37] * len(makers))
+    assert density.explain().count("= formula") == 1
+    value, gradient = density.value_and_grad(np.ravel(parameters))
+    assert value == density.value(np.ravel(parameters))
+    assert value == pytest.approx(tail(x, *parameters).sum(), rel=1e-14)
+    np.testing.assert_allclose(gradient, np.ravel(tail.partials(x, *parameters)[1:]), rtol=1e-9)
+
+
+def count_tail(side, count, log_mean, dispersion=None):
+    mean = mp.exp(log_mean)
+    if dispersion is None:
+        lower = mp.exp(-mean) * sum(mean**k / mp.factorial(k) for k in range(count + 1))
+    else:
+        q = mean / (mean + dispersion)
+        terms = (mp.rf(dispersion, k) * q**k / mp.factorial(k) for k in range(count + 1))
+        lower = (1 - q) ** dispersion * sum(terms)
+    return mp.log(lower) if side == "logcdf" else mp.log1p(-lower)
+
+
+@pytest.mark.parametrize("side", ["logcdf", "logsf"])
+@pytest.mark.parametrize("dispersion", [None, 0.4, 3.0, 1e7])
+@pytest.mark.parametrize("count", [0, 2, 6])
+def test_small_counts_are_summed(count, dispersion, side):
+    log_means, rest = np.linspace(-9, 4, 14), [] if dispersion is None else [dispersion]
+    name = f"{'negative_binomial' if rest else 'poisson'}.{side}"
+    density = density_of(name, count, [14] + [1] * len(rest))
+    assert "formula" not in density.explain()
+    value, gradient = density.value_and_grad([*np.exp(log_means), *rest])
+    with mp.workdps(80):
+        step, points = mp.mpf(10) ** -20, [list(map(mp.mpf, [x, *rest])) for x in log_means]
+        values = np.array([count_tail(side, count, *point) for point in points])
+        by_mean = [count_tail(side, count, x + step, *more) for x, *more in points] - values
+        slopes = list(by_mean / step)
+        if rest:
+            moved = [count_tail(side, count, x, r * (1 + step)) for x, r in points]
+            slopes.append(sum(moved - values) / step)
+    assert value == pytest.approx(float(values.sum()), rel=1e-11)
+    scaled = gradient * [*np.exp(log_means), *rest]
+    np.testing.assert_allclose(scaled, np.array(slopes, float), rtol=1e-9, atol=1e-9)
+    # Each keeps its relative precision, also where it is nearly zero.
+    mean = g.placeholder(())
+    (each,) = compile_batched([mean], [g.formula(name, count, mean, *rest)], [mean])(
+        np.exp(log_means)
+    )
+    np.testing.assert_allclose(each, values.astype(float), rtol=2e-9)
+
+
+@pytest.mark.parametrize("side", ["logcdf", "logsf"])
+def test_a_summed_tail_leaves_odd_parameters_to_the_formula(side):
+    name, odd = f"negative_binomial.{side}", [-2.0, 0.0, 1e-9, 0.7, 1e30, np.inf, np.nan]
+    inputs = [g.placeholder(()), g.placeholder(())]
+    function = compile_batched(inputs, [g.formula(name, 3.0, *inputs)], inputs)
+    for point in ((mean, dispersion) for mean in odd for dispersion in odd):
+        expected = Formula(name)(3.0, *point)
+        np.testing.assert_allclose(
+            function(*np.c_[[*point]])[0], expected, rtol=1e-9, err_msg=point
+        )
+
+
+@pytest.mark.parametrize("without", ["nothing", "elementary", "simplify", "terms"])
+def test_a_student_t_tail_has_the_exact_slopes(without):
+    x, point = np.array([-1e4, -3, 0.25, 0.3, 2, 50]), [2.5, 0.25, 1.5]
+    density = density_of("student_t.logcdf", x, [1, 1, 1], ALL_PASSES - {without})
+    assert "formula" not in density.explain()
+    exact = Formula("student_t.log_mass")  # An infinite bound sends it to the exact path.
+    value, gradient = density.value_and_grad(point)
+    assert value == pytest.approx(exact(-np.inf, x, *point).sum(), rel=1e-12)
+    np.testing.assert_allclose(gradient, np.sum(exact.partials(-np.inf, x, *point)[2:], 1), 1e-10)
