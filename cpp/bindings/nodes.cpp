@@ -5,6 +5,7 @@
 #include <structmember.h>
 
 #include <algorithm>
+#include <cmath>
 #include <cstddef>
 #include <cstdint>
 #include <new>
@@ -14,6 +15,8 @@ namespace logjoint::graph {
 namespace {
 
 using Objects = std::span<PyObject* const>;
+
+constexpr py::ssize_t kLongestSearched = 32;
 
 // What lasts as long as the process. Python supplies those after `base`.
 struct {
@@ -38,14 +41,27 @@ bool is_plain_value(PyObject* value, int depth = 3) {
                              [&](PyObject* item) { return is_plain_value(item, depth - 1); });
 }
 
+// Only a short array is searched, since most constants never reach a log density.
+bool may_hold_nan(py::handle value) {
+  using Doubles = py::array_t<double, py::array::c_style>;
+  if (!py::isinstance<Doubles>(value)) return true;
+  const auto array = py::reinterpret_borrow<Doubles>(value);
+  const auto address = reinterpret_cast<std::uintptr_t>(array.data());
+  if (array.size() > kLongestSearched || address % alignof(double) != 0) return true;
+  return std::any_of(array.data(), array.data() + array.size(),
+                     [](double x) { return std::isnan(x); });
+}
+
 py::object new_node(PyTypeObject* type, PyObject* op, PyObject* args, PyObject* shape,
                     PyObject* attr) {
   if (!PyUnicode_CheckExact(op)) throw unexpected("the name of an op", op);
   if (!PyTuple_CheckExact(args)) throw unexpected("a tuple of nodes", args);
   if (!PyTuple_CheckExact(shape)) throw unexpected("a shape", shape);
   bool is_plain = type == known.node && is_plain_value(attr);
+  bool may_read_nan = false;
   for (PyObject* arg : items_of(args)) {
-    is_plain = PyObject_GC_IsTracked(as_node(arg)->object()) == 0 && is_plain;
+    may_read_nan |= as_node(arg)->may_read_nan != 0;
+    is_plain = is_plain && PyObject_GC_IsTracked(arg) == 0;
   }
   py::object size = py::int_(1), ndim = py::int_(PyTuple_GET_SIZE(shape));
   for (PyObject* length : items_of(shape)) {
@@ -61,6 +77,7 @@ py::object new_node(PyTypeObject* type, PyObject* op, PyObject* args, PyObject* 
   node->size = size.release().ptr();
   node->ndim = ndim.release().ptr();
   node->is_constant = PyBool_FromLong(node->op == known.constant);
+  node->may_read_nan = node->op == known.constant ? may_hold_nan(attr) : may_read_nan;
   if (is_plain) {  // The cycle collector is spared most of a large graph.
     PyObject_GC_UnTrack(node);
     PyObject_GC_UnTrack(args);
@@ -236,6 +253,7 @@ PyTypeObject* node_base() {
       {"size", T_OBJECT_EX, offsetof(Node, size), READONLY, nullptr},
       {"ndim", T_OBJECT_EX, offsetof(Node, ndim), READONLY, nullptr},
       {"is_constant", T_OBJECT_EX, offsetof(Node, is_constant), READONLY, nullptr},
+      {"may_read_nan", T_BOOL, offsetof(Node, may_read_nan), READONLY, nullptr},
       {"__weaklistoffset__", T_PYSSIZET, offsetof(Node, weak_references), READONLY, nullptr},
       {}};
   PyType_Slot slots[] = {{Py_tp_new, reinterpret_cast<void*>(&construct)},

@@ -24,8 +24,8 @@ struct Node {
   PyObject* is_constant;
   PyObject* weak_references;
   std::size_t mark;  // Where the last walk listed it, which is quicker to find than by a hash.
+  char may_read_nan;
 
-  PyObject* object() { return &header; }
   bool is_scalar() const { return PyTuple_GET_SIZE(shape) == 0; }
   std::size_t arity() const { return PyTuple_GET_SIZE(args); }
   Node* argument(std::size_t k) const { return reinterpret_cast<Node*>(PyTuple_GET_ITEM(args, k)); }

@@ -85,6 +85,16 @@ def test_a_cycle_through_an_attribute_is_collected():
     assert node() is None
 
 
+@pytest.mark.parametrize("length", [1, 3, 100])
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+def test_a_node_knows_that_it_may_read_nan(length, dtype):
+    values = np.ones(2 * length, dtype)
+    values[-1] = np.nan
+    for given in (values, values[1::2], values[-1]):
+        assert (-(g.placeholder(()) + given)).may_read_nan
+    assert not (X * np.ones(3) + 1.0).may_read_nan
+
+
 def test_nodes_pickle():
     x, y = pickle.loads(pickle.dumps((X, X * X + 1.0)))
     np.testing.assert_array_equal(evaluate([y], {x: [1, 2, 3]})[0], [2, 5, 10])

@@ -103,3 +103,37 @@ def test_each_site_keeps_its_own_likelihood():
     a = fit["a"][0, -1]
     expected = lj.Categorical(logits=a * X[:-1, None]).logpdf(LABELS[:-1])
     np.testing.assert_allclose(lj.pointwise_log_likelihood(model, fit)["y"][0, -1], expected)
+
+
+DOSES = np.abs(X) * (LABELS > 0)
+
+
+def hill(a, doses):
+    return doses ** np.exp(a[0]) / (np.exp(a[1]) ** np.exp(a[0]) + doses ** np.exp(a[0]))
+
+
+def growth(a, state, dose):
+    return (0.5 + dose + state) ** np.tanh(a[2])
+
+
+def in_a_loop(a):
+    state = 1.0
+    for dose in DOSES:
+        state = growth(a, state, dose)
+    return state + sum(hill(a, dose) for dose in DOSES)
+
+
+def in_a_scan(a):
+    state, terms = lj.scan(lambda state, x: (growth(a, state, x), hill(a, x)), 1.0, DOSES)
+    return state + terms.sum()
+
+
+@pytest.mark.parametrize("passes", [ALL_PASSES, frozenset()])
+@pytest.mark.parametrize("spelling", [in_a_loop, in_a_scan])
+def test_powers_of_scalars_some_of_them_zero(spelling, passes):
+    model = lj.model(lambda: lj.factor("f", spelling(lj.sample("a", lj.Flat(), shape=3))))()
+    a = np.array([0.3, -0.2, 0.6])
+    value, gradient = lj.LogDensityFunction(model, passes=passes).value_and_grad(a)
+    slopes = [(in_a_loop(a + step) - in_a_loop(a - step)) / 2e-6 for step in 1e-6 * np.eye(3)]
+    assert value == pytest.approx(in_a_loop(a), rel=1e-12)
+    assert gradient == pytest.approx(slopes, rel=1e-7)

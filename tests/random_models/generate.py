@@ -279,6 +279,7 @@ class Writer:
                 "np.tanh(0.6 * h + 0.3 * g * {u} + {a})",
                 "np.logaddexp(0.7 * h, {a})",
                 "np.sqrt({p} + {u} * h**2)",
+                "(1 + h**2) ** (0.4 * {u})",
                 "h * np.exp(0.1 * np.tanh({a}))",
                 "np.where({a} > 0.1, 0.5 * h, {a})",
             ]

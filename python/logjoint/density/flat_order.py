@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
+from itertools import accumulate, pairwise
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -63,24 +65,24 @@ class FlatOrder(Mapping[Any, slice]):
 
     def _interleave(self, group: Sequence[SiteGraph]) -> None:
         """Put the units of a variable's sites in row-major order of their first cells."""
-        corners, lengths = [], []
-        for site in group:
+        corners, lengths, held = [], [], [self.coordinates(site) for site in group]
+        for site, own in zip(group, held, strict=True):
             units = unit_shape(site)
             grids = indices.mesh(indices.spanning(site.address.index, site.shape))
             first: Any = (..., *(0,) * (len(site.shape) - len(units)))
-            count = int(np.prod(units)) if site.value.size else 0
+            count = prod(units) if site.value.size else 0
             corners.append([grid[first].ravel() if count else np.zeros(0, int) for grid in grids])
-            lengths.append(np.full(count, len(self.coordinates(site)) // max(count, 1)))
+            lengths.append(np.full(count, len(own) // max(count, 1)))
         depth = max(map(len, corners))
         keys = np.concatenate(
-            [np.stack(each + [0 * each[0]] * (depth - len(each))) for each in corners], axis=1
+            [np.array(each + [0 * each[0]] * (depth - len(each))) for each in corners], axis=1
         )
         ranks = np.argsort(np.lexsort(keys[::-1]))
-        old = np.concatenate([self.coordinates(site) for site in group])
+        old = np.concatenate(held)
         new = old[np.argsort(np.argsort(np.repeat(ranks, np.concatenate(lengths)), kind="stable"))]
-        ends = np.cumsum([each.sum() for each in lengths], dtype=int)
-        for site, own in zip(group, np.split(new, ends[:-1]), strict=True):
-            self.positions[site] = as_slice(own) or own
+        cuts = pairwise(accumulate(map(len, held), initial=0))
+        for site, (start, stop) in zip(group, cuts, strict=True):
+            self.positions[site] = as_slice(new[start:stop]) or new[start:stop]
 
     def coordinates(self, site: SiteGraph) -> NDArray[np.intp]:
         """The positions of a site's coordinates."""
@@ -144,6 +146,6 @@ class FlatOrder(Mapping[Any, slice]):
 
 
 def as_slice(positions: NDArray[np.intp]) -> slice | None:
-    if positions.size and (np.diff(positions) == 1).all():
+    if positions.size == 1 or (positions.size and (positions[1:] - positions[:-1] == 1).all()):
         return slice(int(positions[0]), int(positions[-1]) + 1)
     return None

@@ -29,6 +29,7 @@ if TYPE_CHECKING:
         size: int
         ndim: int
         is_constant: bool
+        may_read_nan: bool  # If not, no constant that it depends on holds NaN.
 
         def __init__(
             self, op: str, args: tuple[Node, ...], shape: Shape, attr: Any = None, /

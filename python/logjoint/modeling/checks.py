@@ -22,7 +22,7 @@ def check_value(site: Site, value: Any, kind: type[ModelError] = DataError) -> N
     """An error if a concrete value is NaN or outside the part of the support that is concrete."""
     support = site.distribution.support
     inside = support.contains(value.item() if type(value) in _NUMPY_NUMBERS else value)
-    if inside is True or (inside.all() if getattr(inside, "ndim", 0) else inside):
+    if inside is True or np.count_nonzero(inside) == getattr(inside, "size", 1):
         return
     position = tuple(np.argwhere(~np.asarray(inside))[0].tolist())
     culprit = np.asarray(value)[position]

@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Sequence
 from math import isnan
-from operator import attrgetter
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -19,13 +18,13 @@ from logjoint.values.varname import PYTHON, suggestion
 if TYPE_CHECKING:
     from logjoint.modeling.models import Model
 
-_SHORT = 32  # Up to this size, a list is quicker than NumPy's reductions.
-
 
 def check_graph(model: "Model", sites: Sequence[SiteGraph], dynamic: bool) -> None:
     """ModelError for the first site that can have no finite density, or no fixed address."""
     scored = [site for site in sites if site.is_scored and site.failure is None]
-    tainted = _reached_by_nan(topological(site.log_density for site in scored))
+    tainted = _reached_by_nan(
+        topological(x.log_density for x in scored if x.log_density.may_read_nan)
+    )
     for site in scored:
         terms = site.log_density
         if terms in tainted and not _is_finite_somewhere(terms):
@@ -56,7 +55,7 @@ def check_coords(labelled: Collection[str], used: Collection[str]) -> None:
 
 def _reached_by_nan(order: Sequence[Node]) -> set[Node]:
     """Constants that hold NaN, and what is computed from them. A `where` may be a guard."""
-    tainted = set(filter(_holds_nan, filter(attrgetter("is_constant"), order)))
+    tainted = set(filter(_holds_nan, order))
     for node in order if tainted else ():
         if not tainted.isdisjoint(node.args):
             guards = node.op in ("where", "optimistic")
@@ -66,10 +65,7 @@ def _reached_by_nan(order: Sequence[Node]) -> set[Node]:
 
 
 def _holds_nan(node: Node) -> bool:
-    array = node.attr
-    if node.size > _SHORT:
-        return isnan(array.min())
-    return any(map(isnan, array.ravel().tolist())) if node.shape else isnan(array)
+    return node.is_constant and node.may_read_nan and isnan(node.attr.min(initial=0))
 
 
 def _is_finite_somewhere(terms: Node) -> bool:
@@ -81,7 +77,7 @@ def _is_finite_somewhere(terms: Node) -> bool:
     clean = {
         node: np.nan_to_num(node.value, nan=1.0)
         for node in order
-        if node.is_constant and node.shape and _holds_nan(node)
+        if node.shape and _holds_nan(node)
     }
     differs = False
     for level in (0.5, 1.0):

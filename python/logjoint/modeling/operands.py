@@ -67,7 +67,7 @@ def as_operand(value: Any, masked: bool = False) -> Any:
         if value.node.is_constant:
             return value.known()
         return +value if value.shape and value.row_values is None else value
-    if masked and (kind is MaskedRow or (is_masked_array(value) and np.ma.is_masked(value))):
+    if masked and (kind is MaskedRow or (is_masked_array(value) and np.count_nonzero(value.mask))):
         return value
     if is_traced(value):
         return as_traced(value)

@@ -206,7 +206,9 @@ class Run:
     def unmasked(self, obs: Any) -> tuple[Any, Any]:
         """An observation's values and where they are missing, in all steps of the loops around."""
         if is_masked_array(obs):
-            return np.asarray(obs.filled(0)), np.ma.getmaskarray(obs)
+            values, missing = np.array(obs), np.ma.getmaskarray(obs)
+            values[missing] = 0
+            return values, missing
         return obs, False
 
     def visit_given(self, site: Site, given: Given) -> Any:

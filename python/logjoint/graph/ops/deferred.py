@@ -3,11 +3,20 @@
 A Python loop then leaves one node a turn, and the many are made once, for whole arrays.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Protocol
 
 from logjoint.graph.derivative import pull_back
-from logjoint.graph.node import Array, Node, constant, placeholder, remake, substitute, topological
+from logjoint.graph.node import (
+    Array,
+    Node,
+    constant,
+    dependents,
+    placeholder,
+    remake,
+    substitute,
+    topological,
+)
 from logjoint.graph.op import OPS, Op
 from logjoint.graph.ops.movement import move_axis
 
@@ -19,11 +28,13 @@ class Recipe(Protocol):
         """What the node stands for. If any argument is stacked along a first axis, so is this."""
 
 
-def spelt_out(roots: Sequence[Node]) -> list[Node]:
-    """The roots with no deferred node left."""
+def spelt_out(roots: Sequence[Node], inputs: Iterable[Node] | None = None) -> list[Node]:
+    """The roots with no deferred node left, or none that depends on these inputs of a step."""
     new: dict[Node, Node] = {}
-    for node in topological(roots):
-        if node.op == "deferred":
+    order = topological(roots)
+    varying = None if inputs is None else dependents(order, inputs)
+    for node in order:
+        if node.op == "deferred" and (varying is None or node in varying):
             new[node] = _alone(node.attr, [new.get(arg, arg) for arg in node.args])
         elif new and not new.keys().isdisjoint(node.args):
             new[node] = remake(node, [new.get(arg, arg) for arg in node.args])

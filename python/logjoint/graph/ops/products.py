@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from logjoint.graph.node import Node, make
+from logjoint.graph.node import Node, broadcast_shapes, make
 from logjoint.graph.op import OPS, Op
 from logjoint.graph.ops.movement import broadcast_to, move_axis, reshape, zeros
 from logjoint.graph.ops.reduction import reduce_sum
@@ -22,14 +22,15 @@ def matmul(a: Node, b: Node) -> Node:
         return reshape(matmul(a, reshape(b, (b.size, 1))), a.shape[:-1])
     if a.ndim == 1:
         return reshape(matmul(reshape(a, (1, a.size)), b), (*b.shape[:-2], b.shape[-1]))
-    batch = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
+    batch = broadcast_shapes(a.shape[:-2], b.shape[:-2])
     shape = (*batch, a.shape[-2], b.shape[-1])
     if a.size == 0 or b.size == 0:
         return zeros(shape)
     if b.ndim == 2 and a.ndim > 2:
         return reshape(matmul(reshape(a, (-1, a.shape[-1])), b), shape)
-    left, right = (broadcast_to(x, batch + x.shape[-2:]) for x in (a, b))
-    return make("matmul", (left, right), shape)
+    if batch:
+        a, b = (broadcast_to(x, batch + x.shape[-2:]) for x in (a, b))
+    return make("matmul", (a, b), shape)
 
 
 def design(matrix: Node, coefficients: Node) -> Node:

@@ -24,6 +24,7 @@ from logjoint.graph.node import (
     topological,
 )
 from logjoint.graph.op import OPS, Op
+from logjoint.graph.ops.deferred import spelt_out
 from logjoint.graph.ops.movement import (
     broadcast_to,
     concatenate,
@@ -78,11 +79,12 @@ def scan(
     inits = [broadcast_to(init, x.shape) for init, x in zip(inits, carries_in, strict=True)]
     if length == 0:
         return list(inits), [constant(np.zeros((0, *y.shape))) for y in ys]
-    course = Course(length, backwards)
-    solver = _Solver(carries_in, carries_out, inits, dict(zip(xs_in, xs, strict=True)), course)
+    course, count = Course(length, backwards), len(carries_out)
+    step = spelt_out([*carries_out, *ys], [*carries_in, *xs_in])
+    solver = _Solver(carries_in, step[:count], inits, dict(zip(xs_in, xs, strict=True)), course)
     solver.solve(finds_lines)
     finals = [solver.totals.get(x) or course.final(solver.states[x]) for x in carries_in]
-    return finals, solver.batcher.stacked(ys)
+    return finals, solver.batcher.stacked(step[count:])
 
 
 def scan_states(

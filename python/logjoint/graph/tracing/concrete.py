@@ -58,7 +58,8 @@ def is_frozen(array: NDArray[Any]) -> bool:
     """Whether the memory is read-only at its owner, as a model's own data is."""
     while isinstance(array.base, np.ndarray):
         array = array.base
-    return array.flags.owndata and not array.flags.writeable
+    flags = array.flags
+    return flags.owndata and not flags.writeable
 
 
 def lasting(array: NDArray[Any], dtype: DTypeLike) -> NDArray[Any]:

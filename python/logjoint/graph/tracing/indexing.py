@@ -228,11 +228,11 @@ def get_item(array: Traced, key: Any) -> Any:
     if position is not None and array.row_values is None:
         if window is not None and written:
             return _element(window.cells.read(window.positions[key]), array.dtype)
-        if array.elements is None:
-            array.elements = {}
-        if position not in array.elements:
-            array.elements[position] = pick(array.node, position)
-        return _element(array.elements[position], array.dtype)
+        if array.made is None:
+            array.made = {}
+        if position not in array.made:
+            array.made[position] = pick(array.node, position)
+        return _element(array.made[position], array.dtype)
     parts = key if type(key) is tuple else (key,)
     if 0 < (count := len(parts)) <= len(array.shape) and all(map(_is_unknown_row, parts)):
         lengths = array.shape[:count]

@@ -56,7 +56,7 @@ def _operator(name: str, reflected: bool = False) -> Callable[["Traced", Any], "
                 own = self.node if self.shape or self.window else self._node
                 return Traced(apply(op, operand, own) if reflected else apply(op, own, operand))
             if is_power and kind is int and other == 2 and self.dtype is FLOAT:
-                return Traced(apply("square", self.node))
+                return Traced(applied("square", self))
             other = as_traced(other)
             return UFUNCS[name](other, self) if reflected else UFUNCS[name](self, other)
         except ValueError as error:
@@ -88,7 +88,7 @@ def _operators(name: str) -> tuple[Callable[["Traced", Any], "Traced"], ...]:
 class Traced:
     """An array of float64, int64 or bool whose value is known only at run time."""
 
-    __slots__ = ("_node", "dtype", "elements", "row_values", "shape", "window")
+    __slots__ = ("_node", "dtype", "made", "row_values", "shape", "window")
     # pandas leaves an operator to the side with the higher priority.
     __pandas_priority__ = 10_000
 
@@ -98,7 +98,8 @@ class Traced:
         self.dtype = dtype
         self.window: Window | None = None
         self.row_values: NDArray[Any] | None = None
-        self.elements: dict[int, Node] | None = None  # those read so far, if it is never written
+        # The elements read so far, if it is never written; or the functions taken of a scalar.
+        self.made: dict[Any, Node] | None = None
 
     @property
     def node(self) -> Node:
@@ -406,10 +407,20 @@ def as_node(x: Any) -> Node:
     return constant(x) if type(x) is float else as_traced(x).node
 
 
+def applied(op: str, x: Traced) -> Node:
+    """A function of x. That of a parameter is made once, however many turns of a loop take it."""
+    node = x.node
+    if node.args or node.shape:
+        return apply(op, node)
+    if x.made is None:
+        x.made = {}
+    return x.made.get((op, node)) or x.made.setdefault((op, node), apply(op, node))
+
+
 def as_operand(x: Any) -> Any:
     """An ndarray, or a Traced that later assignments to `x` do not change."""
-    if type(x) is Traced and not x.shape and not x.node.is_constant:
-        return x
+    if type(x) is Traced and not (node := x.node).is_constant:
+        return Traced(node, x.dtype) if x.shape else x
     if not is_traced(x):
         return as_numbers(x)
     traced = as_traced(x)

@@ -1,7 +1,7 @@
 """NumPy's elementwise functions on traced values."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ from logjoint.graph.node import Node
 from logjoint.graph.tracing.concrete import BOOL, FLOAT, INT, dtype_for
 from logjoint.graph.tracing.dispatch import UFUNCS, Implementation, implements
 from logjoint.graph.tracing.faults import TracingError, caret_for_power
-from logjoint.graph.tracing.traced import Traced, as_node, as_traced, common_dtype
+from logjoint.graph.tracing.traced import Traced, applied, as_node, as_traced, common_dtype
 
 _LARGEST_PRODUCT_POWER = 32
 _LARGEST_CHEAP_POWER = 3  # Past it, exp(y log x) does better for an array of exponents.
@@ -57,6 +57,10 @@ def _arithmetic(op: str, on_booleans: str | None) -> Callable[[Traced, Traced], 
     return apply
 
 
+def _unary(op: str) -> Callable[[Traced], Traced]:
+    return lambda x: Traced(applied(op, x))
+
+
 def _direct(op: str, dtype: np.dtype[Any]) -> Callable[..., Traced]:
     return lambda *args: Traced(g.apply(op, *map(as_node, args)), dtype)
 
@@ -95,10 +99,10 @@ def astype(x: Traced, dtype: DTypeLike, copy: bool = True) -> Traced:
 
 @ufunc("sqrt")
 def sqrt(x: Traced) -> Traced:
-    root = Traced(g.apply("sqrt", x.node))
+    root = Traced(applied("sqrt", x))
     # A matrix of distances is 0 on its diagonal whatever the parameters, and the root's infinite
     # slope there would make the gradient NaN.
-    is_square = x.ndim > 1 and x.shape[-1] == x.shape[-2] > 1
+    is_square = len(x.shape) > 1 and x.shape[-1] == x.shape[-2] > 1
     return where(x == 0, 0.0, root) if is_square else root
 
 
@@ -139,6 +143,12 @@ def power(x: Traced, y: Traced) -> Traced:
         return Traced(rint(formula("power", x, y)).node, INT)
     if y.dtype is not FLOAT and not (x.node.is_constant and np.all(x.node.value > 0)):
         return formula("power", x, y)  # a negative base is to be expected
+    if x.shape or y.shape or (x.node.is_constant and y.node.is_constant):
+        return _real_power(x, y)
+    return Traced(Node("deferred", (x.node, y.node), (), _SCALAR_POWER))
+
+
+def _real_power(x: Traced, y: Traced) -> Traced:
     # A base of 0, such as a dose of 0 over a parameter, must not put 0 * inf in the gradient.
     is_zero = x == 0
     base = where(is_zero, 1.0, x)
@@ -148,6 +158,16 @@ def power(x: Traced, y: Traced) -> Traced:
     if _may_stay_zero(x.node):
         return exact
     return Traced(g.optimistic((y * x.log()).exp().node, exact.node))
+
+
+class _ScalarPower:
+    """A power takes some twenty nodes, which a loop should not make in every turn."""
+
+    def nodes(self, args: Sequence[Node], stacked: Sequence[bool]) -> Node:
+        return _real_power(*map(Traced, args)).node
+
+
+_SCALAR_POWER = _ScalarPower()
 
 
 def _may_stay_zero(node: Node, depth: int = 4) -> bool:
@@ -240,7 +260,7 @@ def _signbit(x: Traced) -> Traced:
 
 
 UFUNCS.update(
-    {name: _direct(name, FLOAT) for name in ("exp", "log", "log1p", "expm1", "tanh")},
+    {name: _unary(name) for name in ("exp", "log", "log1p", "expm1", "tanh")},
     **{name: _direct(name, BOOL) for name in ("less", "less_equal", "equal", "not_equal")},
     add=_arithmetic("add", "maximum"),
     subtract=_arithmetic("sub", None),

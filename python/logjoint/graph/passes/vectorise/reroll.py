@@ -14,6 +14,7 @@ import numpy as np
 from logjoint.graph import build as g
 from logjoint.graph.batching import batch
 from logjoint.graph.node import Array, Node, Shape, is_elementwise, topological
+from logjoint.graph.ops.deferred import spelt_out
 from logjoint.graph.ops.recurrence import Course
 from logjoint.graph.ops.scan import scan_states
 from logjoint.graph.passes.vectorise.chains import FEWEST_STEPS, Chain
@@ -192,6 +193,7 @@ class _Scan:
             inits.append(g.stack(starts) if self.lead else starts[0])
         carries = [self.by_run.get(carry, carry) for carry in self.carries.values()]
         results = batch(results, self.by_run) if self.lead else results
+        results = spelt_out(results, [*carries, *self.xs])
         stacked = scan_states(carries, results, inits, self.xs, Course(len(self.kinds)))
         return dict(zip(self.carries, stacked, strict=True))
 
