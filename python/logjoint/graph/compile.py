@@ -17,9 +17,9 @@ from logjoint import _core
 from logjoint.graph.batching import batch
 from logjoint.graph.lowering.explain import cost_of, cost_of_short_loops, explain
 from logjoint.graph.lowering.program import Loop, Step
-from logjoint.graph.node import Array, Node, placeholder, substitute, topological
+from logjoint.graph.node import Array, Node, placeholder, topological
 from logjoint.graph.ops.calls import MissingGradientError
-from logjoint.graph.ops.movement import broadcast_to, reshape, rows
+from logjoint.graph.ops.movement import broadcast_to
 from logjoint.graph.pipeline import (
     ALL_PASSES,
     Passes,
@@ -199,24 +199,16 @@ class CompiledDensity:
     """
 
     def __init__(self, x: Node, log_density: Node, passes: Passes, fixed: Sequence[Node]) -> None:
-        flat, free = x, x.size
-        if fixed:
-            flat = placeholder((free + sum(node.size for node in fixed),), "x")
-            ends = np.cumsum([0, free, *(node.size for node in fixed)]).tolist()
-            pieces = zip((x, *fixed), ends, ends[1:], strict=False)
-            (log_density,) = substitute(
-                [log_density],
-                {node: reshape(rows(flat, a, b), node.shape) for node, a, b in pieces},
-            )
+        free, program = x.size, partial(density_program, fixed=fixed)
         (log_density,) = vectorised([log_density], passes)
         self.missing_gradient: MissingGradientError | None = None
         try:
-            self._program = density_program(flat, free, log_density, passes, careful=False)
+            self._program = program(x, free, log_density, passes, careful=False)
         except MissingGradientError as error:
             self.missing_gradient, free = error.with_traceback(None), 0
-            self._program = density_program(flat, free, log_density, passes, careful=False)
+            self._program = program(x, free, log_density, passes, careful=False)
         self.cost = cost_of(self._program.steps)
-        another = partial(density_program, flat, free, log_density, passes)
+        another = partial(program, x, free, log_density, passes)
         careful, wide = partial(another, careful=True), None
         if _gains_across_points(self._program.steps, self.cost):
             wide = partial(another, careful=False, points=_core.Density.points_at_once)

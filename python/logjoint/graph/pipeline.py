@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 
 from logjoint.graph.batching import batch
-from logjoint.graph.builder import Builder, Rule
+from logjoint.graph.builder import Builder, Rule, rules_paused
 from logjoint.graph.derivative import pull_back
 from logjoint.graph.lowering.lower import lower
 from logjoint.graph.lowering.program import Program
 from logjoint.graph.lowering.repeats import repeat_in_blocks
 from logjoint.graph.lowering.threads import split_large_steps
-from logjoint.graph.node import Node, constant, placeholder
+from logjoint.graph.node import Node, constant, placeholder, substitute
 from logjoint.graph.ops.deferred import spelt_out
 from logjoint.graph.ops.movement import reshape, rows, stack, zeros
 from logjoint.graph.ops.reduction import reduce_sum
@@ -73,14 +73,21 @@ def function_program(
 
 
 def density_program(
-    x: Node, free: int, log_density: Node, passes: Passes, careful: bool, points: int = 0
+    x: Node,
+    free: int,
+    log_density: Node,
+    passes: Passes,
+    careful: bool,
+    points: int = 0,
+    fixed: Sequence[Node] = (),
 ) -> Program:
     """Gives the value, its gradient by the first `free` elements, and the sum of all of those.
 
+    The values of `fixed` follow those of x in the one input.
     With a number of `points`, it does so for that many at once, with lanes across them.
     """
     passes &= _ALSO_WHEN_CAREFUL if careful else ALL_PASSES
-    depths, ranges = Depths(), Ranges(finite=[x])
+    depths, ranges = Depths(), Ranges(finite=[x, *fixed])
     # Before a family sees the product, and again once logarithms have stopped using the factors.
     merged = merge_exponentials if "simplify" in passes else list
     (log_density,) = merged([log_density])
@@ -102,6 +109,8 @@ def density_program(
             outputs = elementary.for_densities(outputs)
         elif "expand" in passes:
             outputs = rewrite(outputs, elementary.without_derivative_marks)
+        if fixed:
+            x, outputs = _with_one_input([x, *fixed], outputs)
         if points:
             one, x = x, placeholder((points, x.size), "x")
             # With its short axes spelt out, all the work on a point stays in registers.
@@ -111,6 +120,15 @@ def density_program(
             value, check, *slopes = batch([value, check, *slopes], {one: x})
             outputs = [value, stack(slopes, axis=1) if free else gradient, check]
     return _lowered([x], outputs, passes)
+
+
+def _with_one_input(inputs: Sequence[Node], outputs: Sequence[Node]) -> tuple[Node, list[Node]]:
+    flat, start, pieces = placeholder((sum(node.size for node in inputs),), "x"), 0, {}
+    for node in inputs:
+        pieces[node] = reshape(rows(flat, start, start + node.size), node.shape)
+        start += node.size
+    with rules_paused():
+        return flat, substitute(outputs, pieces)
 
 
 def _check(value: Node, gradient: Node, depths: Depths) -> Node:

@@ -35,12 +35,14 @@ from logjoint.modeling.site_graph import SiteGraph, total
 
 # Shares of warm-up after which the coordinates are tuned, and the draws that each time takes.
 _TUNING_TIMES = (0.03, 0.07, 0.14, 0.25)
-_DRAWS_USED = 20
+DRAWS_USED = 20
 _FEWEST_DRAWS = 4
 # Where the prior has less than this share of the precision, on average over at least so many
 # values, the user's own coordinates are as good. With enough values, they are also cheaper.
 _STRONG_DATA, MANY_GROUPS, _WORTH_SWITCHING = 0.1, 20, 100
 _FIRST_SERIES_PRECISION = 100.0
+# Arrays of this size stay in the cache, and need no fresh pages.
+_ELEMENTS_AT_ONCE = 1 << 12
 
 
 def tuning_stretches(warmup: int) -> list[range]:
@@ -50,10 +52,18 @@ def tuning_stretches(warmup: int) -> list[range]:
         for k, share in enumerate(_TUNING_TIMES)
     ]
     stretches = [
-        range(max(end - _DRAWS_USED, (before + end) // 2), end)
+        range(max(end - DRAWS_USED, (before + end) // 2), end)
         for before, end in zip([0, *ends], ends, strict=False)
     ]
     return [stretch for stretch in stretches if len(stretch) >= _FEWEST_DRAWS]
+
+
+def probe_steps(slopes: Array, rng: Any) -> Array:
+    """Steps of about half a conditional standard deviation, to measure curvature with.
+
+    Each has a random sign, so that the elements' effects on each other average out.
+    """
+    return np.fmin(0.5 / slopes.std(axis=0), 0.5) * (2 * rng.integers(2, size=slopes.shape) - 1)
 
 
 class Funnels:
@@ -69,15 +79,22 @@ class Funnels:
         for group in space.groups:
             z, loc, scale, end = space.linked(group), group.loc(), group.scale(), start + group.size
             precision, centre = (g.rows(self.tuning, k + start, k + end) for k in (0, count))
+            # Where the passes know the sign, they need not guard the root and the logarithm.
+            precision = g.apply("abs", precision)
             gain = 1.0 + precision * g.apply("square", scale)
             shrinkage = 1.0 / g.apply("sqrt", gain)
             deviation = scale * shrinkage
-            standard = shrinkage * (z + deviation * precision * (centre - loc))
+            attraction = deviation * precision
+            if group.mixing:
+                free = shrinkage * (z + attraction * centre)
+                standard = group.mixing.solved(free, shrinkage * attraction)
+            else:
+                standard = shrinkage * (z + attraction * (centre - loc))
             linked.append(loc + scale * standard)
             own.append(standard if group.factors else linked[-1])
             units.append(shrinkage if group.factors else deviation)
             if group.is_series:
-                offsets = group.split(deviation * (z + deviation * precision * centre))
+                offsets = group.split(deviation * (z + attraction * centre))
                 weights = group.split(shrinkage * shrinkage)
                 steps |= {site: (offsets[site], weights[site]) for site in group.sites}
             else:
@@ -92,7 +109,9 @@ class Funnels:
         self.log_density = total(resolve([space.target.log_density, *terms]))
         log_volume = total([g.apply("log", unit) for unit in units])
         outputs = [*map(g.concatenate, (linked, deviations, slopes)), log_volume]
-        if any(group.factors for group in space.groups):
+        sizes = [group.size for group in space.groups]
+        self._is_standardised = np.repeat([bool(group.factors) for group in space.groups], sizes)
+        if self._is_standardised.any():
             outputs.insert(0, g.concatenate(own))
         self._describe = RowFunction([space.x, self.tuning], resolve(outputs))
         self._resolve = resolve
@@ -112,18 +131,20 @@ class Funnels:
 
     def to_user(self, draws: Array, tuning: Array) -> Array:
         """Puts the draws in the user's coordinates. Returns what their log density loses by it."""
-        draws[:, self.where], *_, log_volume = self._describe(draws, tuning)
+        log_volume, rows = np.empty(len(draws)), 1 + _ELEMENTS_AT_ONCE // len(self.where)
+        for start in range(0, len(draws), rows):
+            part = slice(start, start + rows)
+            draws[part, self.where], *_, log_volume[part] = self._describe(draws[part], tuning)
         return log_volume
 
     def from_user(self, point: Array, tuning: Array) -> Array:
-        """A standardised value is taken to be multiplied by its factor already."""
         loc, scale = evaluate(self._user_parents, {self._space.x: point})
         precision, centre = tuning.reshape(2, -1)
         point = point.copy()
         with np.errstate(all="ignore"):
-            deviation = scale / np.sqrt(1 + precision * scale**2)
-            shift = deviation * precision * (centre - loc)
-            point[self.where] = (point[self.where] - loc) / deviation - shift
+            own, root = point[self.where], np.sqrt(1 + precision * scale**2)
+            standard = np.where(self._is_standardised, own, (own - loc) / scale)
+            point[self.where] = standard * root - scale / root * precision * (centre - loc)
         return point
 
     def pulls(self, rows: Array, tuning: Array, slopes: Array) -> Array:
@@ -155,14 +176,11 @@ class Funnels:
         count, size = len(draws), len(self.where)
         with np.errstate(all="ignore"):
             slopes = gradient(draws)[:, self.where]
-            # Steps of about half a conditional standard deviation, each with a random sign, so
-            # that the elements' effects on each other average out.
-            steps = np.fmin(0.5 / slopes.std(axis=0), 0.5) * (
-                2 * rng.integers(2, size=slopes.shape) - 1
-            )
+            steps = probe_steps(slopes, rng)
             points = np.concatenate([draws, draws])
             points[count:, self.where] += steps
-            *_, linked, deviation, prior, _ = self._describe(points, tuning)
+            described = self._describe(points, tuning)
+            own, (linked, deviation, prior, _) = described[0], described[-4:]
             slopes = np.concatenate([slopes, gradient(points[count:])[:, self.where]])
             pull = slopes / deviation - prior
             curvature = (pull[:count] - pull[count:]) / (steps * deviation[:count])
@@ -182,7 +200,7 @@ class Funnels:
         known = np.isfinite(centre) & np.isfinite(precision) & (precision > 0) & is_tuned
         new = np.where(np.tile(known, 2), np.concatenate([precision, centre]), tuning)
         point = draws[-1].copy()
-        point[self.where] = linked[count - 1]
+        point[self.where] = own[count - 1]
         point = self.from_user(point, new)
         if not np.isfinite(point).all():
             point, new = draws[-1], tuning

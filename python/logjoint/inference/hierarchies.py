@@ -32,6 +32,37 @@ _LONGEST_UNROLLED = 1000
 _OWN_VECTOR = 4
 
 
+class Mixing(NamedTuple):
+    """Effects along one axis of a matrix, each with a weighted sum of others as its location."""
+
+    shape: tuple[int, ...]
+    axis: int
+    weights: dict[int, dict[int, Node]]  # of the others, which come earlier in it
+
+    def locations(self, values: Node) -> Node:
+        effects = self._apart(values)
+        return self._together({k: self._location(k, effects) for k in self.weights})
+
+    def solved(self, offsets: Node, slopes: Node) -> Node:
+        """The values that are `offsets - slopes * locations(values)`."""
+        effects, own = self._apart(offsets), self._apart(slopes)
+        for k, others in self.weights.items():
+            if others:
+                effects[k] -= own[k] * self._location(k, effects)
+        return self._together(effects)
+
+    def _location(self, k: int, effects: dict[int, Node]) -> Node:
+        terms = [weight * effects[j] for j, weight in self.weights[k].items()]
+        return sum(terms[1:], terms[0]) if terms else g.zeros(effects[k].shape)
+
+    def _apart(self, values: Node) -> dict[int, Node]:
+        places = np.moveaxis(np.arange(values.size).reshape(self.shape), self.axis, 0)
+        return {k: g.pick(values, places[k]) for k in self.weights}
+
+    def _together(self, effects: dict[int, Node]) -> Node:
+        return g.reshape(g.stack([effects[k] for k in sorted(effects)], self.axis), (-1,))
+
+
 class Group(NamedTuple):
     """Sites of one family. Only in a series do they depend on each other, through `loc`.
 
@@ -42,6 +73,9 @@ class Group(NamedTuple):
     is_series: bool
     # If the sites are standard and the model scales them itself, what it multiplies each by.
     factors: list[Node] | None = None
+    # And whether it makes no other use of them.
+    is_only_scaled: bool = False
+    mixing: Mixing | None = None
 
     @property
     def size(self) -> int:
@@ -76,6 +110,8 @@ class Group(NamedTuple):
         return {site.value: part for site, part in parts.items()}
 
     def loc(self) -> Node:
+        if self.mixing:
+            return self.mixing.locations(self.sites[0].value)
         return self.joined(as_node(site.distribution.loc) for site in self.sites)
 
     def scale(self) -> Node:

@@ -1,6 +1,6 @@
 """Finds the hierarchies that are written in non-centred form, as `scale * z` with a standard `z`.
 
-That form suits weak data. With strong data and few groups it is a funnel of its own.
+That form suits weak data. The more the data say, the more it ties the scale to the effects.
 """
 
 from collections.abc import Iterator
@@ -12,6 +12,7 @@ from logjoint.density.target import has_traced_bounds
 from logjoint.graph import build as g
 from logjoint.graph.node import Node, dependents, topological
 from logjoint.graph.tracing import Traced
+from logjoint.inference.correlated import as_correlated, factor_key
 from logjoint.inference.hierarchies import Group
 from logjoint.inference.intercepts import parent_nodes
 from logjoint.inference.space import Space
@@ -34,19 +35,27 @@ def find_standardised(space: Space) -> list[Group]:
     order = topological(site.log_density for site in space.sites if site.value not in sites)
     varying = dependents(order, [site.value for site in space.latents])
     factors = dict(_factors(order, sites, varying))
-    variables = [variable for variable in variables if all(s in factors for s in variable)]
-    if not variables:
-        return []
     unsettled = [site for group in space.groups for site in group.sites]
-    unsettled += [site for variable in variables for site in variable]
     unsettled += [s for s in space.latents if s.branches or _has_moving_bounds(s)]
     unsettled += [site for site in space.graph.latents if site.is_discrete]
+    matrices = [v[0] for v in variables if len(v) == 1 and len(v[0].shape) == 2]
+    variables = [variable for variable in variables if all(s in factors for s in variable)]
+    if not (variables or matrices):
+        return []
+    unsettled += [site for variable in variables for site in variable]
     tainted, parents = dependents(order, [site.value for site in unsettled]), parent_nodes(space)
-    return [
-        Group(variable, False, [factors[site] for site in variable])
-        for variable in variables
-        if not any(factors[site] in tainted or site.value in parents for site in variable)
+    scaled = _only_scaled(order)
+    groups = [
+        Group(each, False, [factors[s] for s in each], all(s.value in scaled for s in each))
+        for each in variables
+        if not any(factors[site] in tainted or site.value in parents for site in each)
     ]
+    settled = {group.sites[0] for group in groups if group.is_only_scaled}
+    matrices = [site for site in matrices if site not in settled and site.value not in parents]
+    if matrices:
+        tainted |= dependents(order, [site.value for site in matrices])
+    found = (as_correlated(space, site, order, varying, tainted) for site in matrices)
+    return [*groups, *filter(None, found)]
 
 
 def _is_standard(site: SiteGraph) -> bool:
@@ -89,3 +98,15 @@ def _factors(
                     elif part.op in _MOVES and part not in seen:
                         seen.add(part)
                         stack += part.args
+
+
+def _only_scaled(order: list[Node]) -> set[Node]:
+    """The nodes that are used, in whole or in part, only in products with one factor."""
+    uses: dict[Node, object] = {}
+    for node in reversed(order):
+        for position, arg in enumerate(node.args):
+            use = uses.get(node) if node.op in _MOVES else None
+            if node.op == "mul":
+                use = factor_key(node.args[1 - position])
+            uses[arg] = use if uses.get(arg, use) == use else None
+    return {node for node, use in uses.items() if use is not None}
