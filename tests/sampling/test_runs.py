@@ -9,6 +9,7 @@ import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from importlib import metadata
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +17,7 @@ import pytest
 
 import logjoint as lj
 from logjoint.inference import crews
+from logjoint.output.archive import read_archive, write_archive
 from sampling_cases import Walk, assert_same, everything, normal_mean, quiet
 
 SHORT = {"draws": 60, "warmup": 150}
@@ -267,6 +269,15 @@ def test_a_checkpoint_outlives_a_release_that_spells_its_model_anew(tmp_path, mo
     assert not resumed.incomplete and 0 < len(seen) < 240
 
 
+def test_a_release_is_not_known_by_its_version_number(tmp_path):
+    options = {"checkpoint": tmp_path / "run"} | SHORT
+    first = quiet(spelt(lambda mu: -0.5 * (mu - 1) ** 2), **options)
+    header, arrays = read_archive(tmp_path / "run")
+    write_archive(tmp_path / "run", header | {"release": metadata.version("logjoint")}, arrays)
+    again = quiet(spelt(lambda mu: mu - 0.5 * mu * mu - 0.5), **options)
+    np.testing.assert_array_equal(again["mu"], first["mu"])
+
+
 def test_another_releases_checkpoint_without_draws_starts_again(tmp_path, monkeypatch):
     options, model = {"checkpoint": tmp_path / "run"} | SHORT, spelt(lambda mu: mu)
     with pytest.raises(lj.ModelError, match="no chain can start"):
@@ -304,6 +315,7 @@ import logging, os, signal
 import numpy as np
 from distributed import Client, LocalCluster
 import logjoint as lj
+from logjoint.output.archive import read_archive, write_archive
 from sampling_cases import assert_same, quiet
 
 @lj.model

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Iterable
 from functools import cache
+from pathlib import Path
 from time import perf_counter
 from typing import Any
 
@@ -132,9 +133,9 @@ class Checkpoint:
 
 @cache
 def _release() -> str:
-    from importlib import metadata
-
-    return next((each.version for each in metadata.distributions(name="logjoint")), "unreleased")
+    """A digest of the package's source, since a version number may outlast a change to graphs."""
+    sources = sorted(Path(__file__).parents[1].rglob("*.py"))
+    return digest([np.frombuffer(path.read_bytes(), np.uint8) for path in sources])
 
 
 def joined(segments: list[Segment]) -> Segment:
