@@ -7,12 +7,14 @@ import numpy as np
 
 import logjoint as lj
 
-from . import loop_spellings, ported_spellings, spellings
+from . import loop_spellings, matrix_spellings, ported_spellings, spellings
 from .native import gradient_seconds
 from .timing import duration, print_table
 
 GOAL = 1.5
-GROUPS = spellings.GROUPS | loop_spellings.GROUPS | ported_spellings.GROUPS
+GROUPS = (
+    spellings.GROUPS | loop_spellings.GROUPS | ported_spellings.GROUPS | matrix_spellings.GROUPS
+)
 
 
 def measure(group: str) -> list[list[object]]:

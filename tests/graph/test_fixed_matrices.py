@@ -115,6 +115,8 @@ def test_observed_vectors_collapse_to_their_moments(form, offset):
 @pytest.mark.parametrize(
     "residuals",
     [
+        lambda r: np.sin(r.T @ r / 90),
+        lambda r: np.sin((r * r).T @ r / 90),
         lambda r: r[::-1] * r,
         lambda r: r[1:] * r[:-1],
         lambda r: r[:, ::-1] * r,
@@ -142,6 +144,7 @@ def indicators(count, *levels):
 DESIGNS = {
     "indicators beside numbers": np.hstack([RNG.normal(size=(900, 2)), indicators(900, 5, 7)]),
     "indicators alone": indicators(900, 6, 8) * 0.3,
+    "one grouping": indicators(900, 9),
     "a spline": interpolate.BSpline.design_matrix(
         RNG.uniform(0, 17, 900), np.arange(-3.0, 21), 3
     ).toarray(),
@@ -175,4 +178,61 @@ def test_errors_that_depend_on_earlier_ones_collapse():
 
     density = density_of(lambda x: lj.factor("y", exact(x)), 6)
     assert_matches(density, exact, RNG.normal(size=6))
+    assert longest_loop(density) < 20
+
+
+ALGEBRA = {
+    "cholesky": lambda matrix, x: np.linalg.cholesky(matrix) @ x,
+    "inverse": lambda matrix, x: np.linalg.inv(matrix) @ x,
+    "solve": lambda matrix, x: np.linalg.solve(matrix, x),
+    "determinant": lambda matrix, x: np.linalg.slogdet(matrix)[1] * x,
+}
+
+
+@pytest.mark.parametrize("name", ALGEBRA)
+@pytest.mark.parametrize("sign", [1, -1])
+def test_algebra_on_a_multiple_of_a_fixed_matrix_is_done_once(name, sign):
+    def exact(x):
+        return np.sin(ALGEBRA[name](sign * KINSHIP / x[0], RESPONSES[0] - PREDICTORS @ x[1:])).sum()
+
+    density = density_of(lambda x: lj.factor("f", exact(x)), 3)
+    assert_matches(density, exact, np.array([sign * 0.7, 0.2, -0.4]))
+    assert "routine" not in density.explain()
+    assert density([0, 0.2, -0.4]) == -np.inf
+
+
+@pytest.mark.parametrize("solve", [np.linalg.solve, lj.solve_triangular])
+def test_vmap_solves_one_system_for_all_its_rows(solve):
+    def matrix(x):
+        return np.triu(x.reshape(9, 9)) + 4 * np.eye(9)
+
+    sides = RNG.normal(size=(10, 9))
+
+    def likelihood(x):
+        lj.factor("f", np.sin(lj.vmap(lambda side: solve(matrix(x), side), sides)).sum())
+
+    def exact(x):
+        return np.sin(np.linalg.solve(matrix(x), sides.T)).sum()
+
+    density = density_of(likelihood, 81)
+    assert_matches(density, exact, RNG.normal(size=81))
+    assert "[10, 9, 9]" not in density.explain()
+
+
+def test_a_carried_error_collapses_too():
+    inputs, y = RNG.normal(size=(200, 2)), RNG.normal(size=200)
+
+    def likelihood(x):
+        def step(error, row):
+            lj.sample("y", lj.Normal(row[0] @ x[:2] + x[2] * error, 1), obs=row[1])
+            return row[1] - row[0] @ x[:2], None
+
+        lj.scan(step, x[3], (inputs, y))
+
+    def exact(x):
+        errors = y - inputs @ x[:2]
+        return stats.norm.logpdf(errors - x[2] * np.r_[x[3], errors[:-1]]).sum()
+
+    density = density_of(likelihood, 4)
+    assert_matches(density, exact, RNG.normal(size=4))
     assert longest_loop(density) < 20

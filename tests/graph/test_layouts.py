@@ -174,10 +174,21 @@ SUMS_OF_EFFECTS = {
     "long form": lambda x: x[PEOPLE] - x[40:50][ITEMS] + x[50],
     "a steep step": lambda x: 40 * (np.arange(40.0)[:, None] / 2 - 10 - x[40:50]),
 }
+
+
+def every_third(table):
+    return np.arange(table.size).reshape(table.shape) % 3 == 0
+
+
 LINKS = {
     "Poisson": lambda eta: -np.exp(eta),
     "logistic": lambda eta: -np.logaddexp(0, eta) * 2,
     "the other way": lambda eta: np.log(special.expit(eta)),
+    "both ways": lambda eta: (
+        np.log(special.expit(eta)) * every_third(eta)
+        + np.log(special.expit(-eta)) * ~every_third(eta)
+    ),
+    "by signs": lambda eta: -np.logaddexp(0, -(2.0 * every_third(eta) - 1) * eta),
     "chances": lambda eta: np.sin(special.expit(eta) + 2 * special.expit(-eta)),
 }
 

@@ -184,6 +184,7 @@ class Writer:
                 f"np.eye(T)[index({seed}, N, T)] + (np.arange(T) < 2) * {self.data(('N', 'T'))}",
                 f"(abs(index({seed}, (N, 1), T) - np.arange(T)) < 2) * {self.data(('N', 'T'))}",
                 f"{self.data(('J', 'T'))}[index({seed}, N, J)]",
+                f"np.eye(T)[index({seed}, N, T)]",
             ]
         )
         triangle = f"np.{self.pick(['tril', 'triu'])}(real({seed}, (N, 130))) / 9"

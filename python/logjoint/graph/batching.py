@@ -56,8 +56,8 @@ class Batcher:
 def batch_node(node: Node, args: Sequence[Node], flags: Sequence[bool], length: int) -> Node:
     """One node with an extra last axis, given arguments of which the flagged ones have it."""
     op, pairs = OPS[node.op], zip(args, flags, strict=True)
-    if op.batching:
-        return op.batching(node, args, flags, length)
+    if op.batching and (own := op.batching(node, args, flags, length)):
+        return own
     if op.kind == "elementwise":
         aligned = (x if flag or not x.shape else reshape(x, (*x.shape, 1)) for x, flag in pairs)
         return apply(node.op, *aligned, attr=node.attr)

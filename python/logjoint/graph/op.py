@@ -15,7 +15,7 @@ Derivative = Callable[["Node", "Node", int], "Node | None"]
 # (node, position) -> partial derivative by that argument, or None for zero.
 Partial = Callable[["Node", int], "Node | float | None"]
 # (node, new arguments, which of them have an extra last axis, its length) -> node with that axis.
-Batching = Callable[["Node", Sequence["Node"], Sequence[bool], int], "Node"]
+Batching = Callable[["Node", Sequence["Node"], Sequence[bool], int], "Node | None"]
 
 
 class Op(NamedTuple):

@@ -18,7 +18,6 @@ from logjoint.distributions.composed import (
     with_shape,
 )
 from logjoint.distributions.multivariate.fixed_matrices import (
-    Multiple,
     as_multiples,
     shifted_distance,
 )
@@ -76,20 +75,15 @@ class _Elliptical(Composed):
 
     def _distance(self, x: Any) -> tuple[Any, Any]:
         """The squared distance from `loc`, and the log determinant of the scale."""
-        general, matrix = self._factored_distance(x), getattr(self, self._form)
-        is_large = isinstance(matrix, Traced) and matrix.ndim == 2 and len(matrix) > _SPELT_OUT
-        quick = is_large and self._distance_by_fixed_parts(x, as_multiples(matrix))
+        general, terms = self._factored_distance(x), as_multiples(getattr(self, self._form))
+        quick = None
+        if len(terms) == 1:
+            quick = self._scaled_distance(x, *terms[0])
+        elif terms and self._form != "scale_tril":
+            quick = shifted_distance(terms, x - self.loc, self._form == "precision")
         return tuple(map(functions.optimistic, quick, general)) if quick else general
 
-    def _distance_by_fixed_parts(self, x: Any, terms: list[Multiple]) -> tuple[Any, Any] | None:
-        if len(terms) != 1:
-            is_precision = self._form == "precision"
-            return (
-                None
-                if self._form == "scale_tril"
-                else shifted_distance(terms, x - self.loc, is_precision)
-            )
-        ((number, fixed),) = terms
+    def _scaled_distance(self, x: Any, number: Any, fixed: Any) -> tuple[Any, Any]:
         unscaled = _Elliptical(self.loc, {self._form: fixed})
         distance, log_determinant = unscaled._factored_distance(x)
         power = {"cov": 1, "precision": -1, "scale_tril": 2}[self._form]

@@ -10,7 +10,7 @@ import numpy as np
 
 from logjoint.distributions.supports import is_symmetric
 from logjoint.graph.node import Array
-from logjoint.graph.passes.affine import affine_form
+from logjoint.graph.passes.affine import multiples
 from logjoint.graph.tracing import Traced
 
 # A sum of terms that cancel to less than this share of their size has lost too many digits.
@@ -22,16 +22,9 @@ class Multiple(NamedTuple):
     matrix: Array
 
 
-def as_multiples(matrix: Traced) -> list[Multiple]:
-    """The terms of a sum of numbers times fixed matrices; none if the matrix is not that."""
-    form = affine_form(matrix.node) or {}
-    if any(x and x.size > 1 for x in form):
-        return []
-    return [
-        Multiple(Traced(x).reshape(()) if x else 1.0, np.broadcast_to(fixed, matrix.shape))
-        for x, fixed in form.items()
-        if fixed.any()
-    ]
+def as_multiples(matrix: Any) -> list[Multiple]:
+    terms = multiples(matrix.node) if isinstance(matrix, Traced) else []
+    return [Multiple(Traced(number), fixed) for number, fixed in terms]
 
 
 def shifted_distance(

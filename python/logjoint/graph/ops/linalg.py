@@ -6,7 +6,7 @@ from operator import itemgetter
 import numpy as np
 
 from logjoint.graph.node import Node, apply, constant, make
-from logjoint.graph.op import OPS, Op, routine_op
+from logjoint.graph.op import OPS, Batching, Op, routine_op
 from logjoint.graph.ops.elementwise import optimistic, where
 from logjoint.graph.ops.movement import broadcast_to, concatenate, reshape, view, zeros
 from logjoint.graph.ops.products import matmul, swap_last
@@ -152,7 +152,17 @@ def _no_second_derivative(node: Node, adjoint: Node) -> Sequence[Node]:
     raise ValueError("a Cholesky factor can be differentiated only once")
 
 
-def _register(name: str, rule: Rule) -> None:
+def _batch_solve(
+    node: Node, args: Sequence[Node], flags: Sequence[bool], length: int
+) -> Node | None:
+    """With one matrix for the whole batch, the right-hand sides are just more columns."""
+    if flags[0]:
+        return None
+    columns = reshape(args[1], (*node.shape[:-1], node.shape[-1] * length))
+    return reshape(make(node.op, (args[0], columns), columns.shape, node.attr), args[1].shape)
+
+
+def _register(name: str, rule: Rule, batching: Batching | None = None) -> None:
     def derivatives(node: Node, adjoint: Node, masked: bool, _: bool) -> Sequence[Node]:
         if node.size == 0:
             return [zeros(arg.shape) for arg in node.args]
@@ -164,15 +174,15 @@ def _register(name: str, rule: Rule) -> None:
         used = reduce_sum(apply("not_equal", adjoint, 0.0), range(len(batch), node.ndim))
         return [where(reshape(used, (*batch, 1, 1)), x, 0.0) for x in adjoints]
 
-    routine_op(name, None)
+    routine_op(name, None, batching)
     OPS[name] = OPS[name]._replace(derivatives=derivatives)
 
 
 _register("cholesky", lambda node, of: [make("cholesky_adjoint", (node, of), node.shape, ())])
 _register("cholesky_adjoint", _no_second_derivative)
-_register("solve_lower", _solve_rule)
+_register("solve_lower", _solve_rule, _batch_solve)
 _register("lu", lambda node, adjoint: _split_last_row(adjoint)[:1])
-_register("lu_solve", _solve_rule)
+_register("lu_solve", _solve_rule, _batch_solve)
 _register("lu_determinant", _determinant_rule)
 _register("eigh", _eigh_rule)
 _register("expm", _expm_rule)

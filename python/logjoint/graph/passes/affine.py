@@ -5,14 +5,14 @@ import math
 import numpy as np
 
 from logjoint.graph.node import Array, Node, Shape, constant, make, topological
-from logjoint.graph.ops.indexing import has_fixed_rows
-from logjoint.graph.ops.movement import broadcast_to, reshape, source_of_reshapes
+from logjoint.graph.ops.indexing import has_fixed_rows, row_numbers
+from logjoint.graph.ops.movement import broadcast_to, is_tiled, reshape, source_of_reshapes
 from logjoint.graph.ops.products import design, matmul
 from logjoint.graph.passes.row_terms import Rows
 from logjoint.graph.strides import positions
 
-_MOST_NODES, _MOST_PRODUCTS = 2000, 12
-_SHORTEST_MAPPED = 16
+_MOST_NODES, _MOST_PRODUCTS, _MOST_PIECES = 2000, 12, 4
+_SHORTEST_MAPPED, _SMALLEST_FIXED_MATRIX = 16, 7
 
 # For each node, what multiplies it: an array that broadcasts to the rows. A design node's is for
 # all its columns. The key None has the part that is constant.
@@ -31,7 +31,8 @@ def is_by_group(node: Node, shape: Shape) -> bool:
     )
 
 
-def affine_form(root: Node) -> Affine | None:
+def affine_form(root: Node, moves: int = 2) -> Affine | None:
+    """`moves` is how many slices or joins within one another it looks through."""
     shape = root.shape
 
     def is_leaf(node: Node) -> bool:
@@ -47,8 +48,8 @@ def affine_form(root: Node) -> Affine | None:
         parts = [forms[arg] for arg in node.args] if not is_leaf(node) else []
         if node.is_constant:
             forms[node] = {None: node.value}
-        elif node.op == "view" and node.shape == shape and (sliced := _of_slice(node)):
-            forms[node] = sliced
+        elif moves and node.shape == shape == (node.size,) and (moved := _of_moved(node, moves)):
+            forms[node] = moved
         elif not parts:
             if not ((node.op == "design" and node.shape == shape) or is_by_group(node, shape)):
                 return None
@@ -67,35 +68,58 @@ def affine_form(root: Node) -> Affine | None:
     return {None: np.zeros(())} | forms[root]
 
 
-def _shared_form(vector: Node) -> Affine | None:
+def multiples(matrix: Node) -> list[tuple[Node, Array]]:
+    """The terms, if the fast program has this as a sum of numbers times large, fixed matrices."""
+    if matrix.op == "optimistic":
+        matrix = matrix.args[0]
+    if matrix.ndim != 2 or matrix.shape[0] < _SMALLEST_FIXED_MATRIX or matrix.is_constant:
+        return []
+    form = affine_form(matrix) or {}
+    if any(x and x.size > 1 for x in form):
+        return []
+    return [
+        (reshape(x, ()) if x else constant(1.0), np.broadcast_to(fixed, matrix.shape))
+        for x, fixed in form.items()
+        if fixed.any()
+    ]
+
+
+def _shared_form(vector: Node, moves: int = 0) -> Affine | None:
     """The form of a vector in which no parameter belongs to a group."""
-    form = affine_form(vector) if vector.ndim == 1 and vector.size > 1 else None
+    form = affine_form(vector, moves) if vector.ndim <= 1 else None
     return form if form and all(not x or x.size == 1 or x.op == "design" for x in form) else None
 
 
-def _of_slice(node: Node) -> Affine | None:
-    """Slices the data instead, as for errors that depend on the one before."""
-    (vector,) = node.args
-    form = _shared_form(vector) if node.ndim == 1 and _is_shallow(vector) else None
-    if not form:
+def _of_moved(node: Node, moves: int) -> Affine | None:
+    """Moves the data instead, as for errors that depend on the one before."""
+    every = np.arange(node.size)
+    if node.op == "view":
+        pieces = [(node.args[0], positions(node.attr, node.shape), every)]
+    elif node.op == "gather" and has_fixed_rows(node) and node.size <= node.args[0].size:
+        pieces = [(node.args[0], row_numbers(node.args[1]), every)]
+    elif node.op == "assemble" and len(node.args) <= _MOST_PIECES and is_tiled(node):
+        parts = zip(node.args, node.attr, strict=True)
+        pieces = [(x, every[: x.size], positions(at, x.shape).ravel()) for x, at in parts]
+    else:
         return None
-    picked, sliced = positions(node.attr, node.shape), Affine()
-    for x, scale in form.items():
-        key = design(constant(x.args[0].attr[picked]), x.args[1]) if x and x.size > 1 else x
-        sliced[key] = sliced.get(key, 0.0) + np.broadcast_to(scale, vector.shape)[picked]
-    return sliced
-
-
-def _is_shallow(vector: Node) -> bool:
-    """Slices of slices would each be taken apart many times over."""
-    return not any(x.op == "view" for x in Rows([vector], vector.shape).border)
+    moved = Affine()
+    for source, picked, places in pieces:
+        if not (form := _shared_form(source, moves - 1)):
+            return None
+        for x, scale in form.items():
+            key, column = x, np.zeros(node.size)
+            column[places] = np.broadcast_to(scale, source.shape).ravel()[picked]
+            if x and x.size > 1:
+                matrix = np.zeros((node.size, x.args[1].size))
+                matrix[places] = x.args[0].attr[picked]
+                key = design(constant(matrix), x.args[1])
+            moved[key] = moved.get(key, 0.0) + column
+    return moved
 
 
 def through_constant_map(node: Node) -> Node | None:
     """A constant matrix's product or solve with a vector that has far fewer parameters than
     elements, as the same for each column of the vector's data, which is worked out at once."""
-    if node.op not in ("design", "matmul", "solve_lower"):
-        return None
     matrix, given = node.args
     vector = source_of_reshapes(given)
     if not matrix.is_constant or matrix.ndim != 2 or vector.shape != matrix.shape[1:]:
@@ -106,7 +130,7 @@ def through_constant_map(node: Node) -> Node | None:
 
     def mapped(columns: Array) -> Array:
         data = constant(columns.reshape(vector.size, -1))
-        if node.op == "solve_lower":
+        if node.op not in ("design", "matmul"):
             return make(node.op, (matrix, data), data.shape, node.attr).value
         return matmul(matrix, data).value
 
@@ -117,7 +141,7 @@ def through_constant_map(node: Node) -> Node | None:
             total = total + design(constant(mapped(x.args[0].value * column[:, None])), x.args[1])
         else:
             total = total + constant(mapped(column)[:, 0]) * (x or 1.0)
-    return reshape(broadcast_to(total, matrix.shape[:1]), node.shape)
+    return reshape(broadcast_to(total, (node.size,)), node.shape)
 
 
 def _product(left: Affine, right: Affine) -> Affine | None:

@@ -3,13 +3,16 @@
 from functools import partial
 from itertools import permutations, product
 
+import numpy as np
+
 from logjoint.graph.builder import Rule
 from logjoint.graph.node import Node, apply, number
+from logjoint.graph.ops.indexing import gather
 from logjoint.graph.ops.movement import broadcast_to, zeros
 from logjoint.graph.passes.factors import factors_of
 from logjoint.graph.passes.ranges import Ranges
 
-_FEWEST_ROWS = 32
+_FEWEST_ROWS, _FEWEST_INDICATORS = 32, 8
 
 
 def rules(ranges: Ranges, of_adjoints: bool) -> dict[str, list[Rule]]:
@@ -69,7 +72,20 @@ def _idle_floor(ranges: Ranges, node: Node) -> Node | None:
     return x if number(floor) == 0 and x.shape == node.shape and ranges[x].lowest >= 0 else None
 
 
+def _indicators(ranges: Ranges, node: Node) -> Node | None:
+    """A design with a single 1 in each row only picks coefficients."""
+    values, coefficients = node.args[0].attr, node.args[1]
+    if coefficients.size < _FEWEST_INDICATORS or np.count_nonzero(values[(0,) * node.ndim]) != 1:
+        return None
+    is_one = values == 1
+    is_pick = np.count_nonzero(values) == node.size and is_one.any(axis=-1).all()
+    if not is_pick or not ranges[coefficients].is_regular:
+        return None
+    return gather(coefficients, is_one.argmax(axis=-1))
+
+
 _FOR_VALUES = {
+    "design": _indicators,
     "mul": _switched_off,
     "log": _log_of_tables,
     "add": _both_shares,

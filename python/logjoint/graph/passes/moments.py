@@ -4,9 +4,14 @@ That serves many observed vectors with one covariance, whatever products and sol
 through. The new rows come from a QR factor of the centred data, so nothing cancels near the mode.
 """
 
+import functools
+from collections.abc import Callable, Sequence
+
 import numpy as np
 
 from logjoint.graph.node import Array, Node, Shape, constant, make, topological
+from logjoint.graph.ops.products import matmul
+from logjoint.graph.passes.rewrite import rewrite
 from logjoint.graph.passes.row_terms import Term
 from logjoint.graph.strides import Placement, compose, row_major
 
@@ -17,45 +22,59 @@ _PRODUCTS = ("mul", "square", "matmul", "design", "solve_lower", "lu_solve")
 
 
 def match_moments(terms: list[Term]) -> list[Term]:
-    made: dict[tuple[Node, ...], list[Node] | None] = {}
-    return [_with_few_rows(term, made) or term for term in terms]
+    stand_ins = functools.cache(_stand_ins)
+
+    def of_term(term: Term) -> Term:
+        coefficient, weights, node = term
+        count = max(node.shape, default=0)
+        if count < _FEWEST_ROWS or node.op not in ("mul", "square"):
+            return term
+        weights = np.broadcast_to(weights, node.shape)
+        weight = weights.take([0], node.shape.index(count))
+        if (weights != weight).any() or not (few := _few_rows([node], count, stand_ins)):
+            return term
+        share = weight * (node.size / few[0].size)
+        return Term(coefficient, share if share.size > 1 else share.reshape(()), few[0])
+
+    def of_product(node: Node) -> Node | None:
+        """As in `residuals.T @ residuals`."""
+        if node.op != "matmul" or (count := node.args[0].shape[-1]) < _FEWEST_ROWS:
+            return None
+        few = _few_rows(node.args, count, stand_ins)
+        return matmul(*few) * (count / few[0].shape[-1]) if few else None
+
+    nodes = rewrite([term.node for term in terms], of_product)
+    return [of_term(term._replace(node=node)) for term, node in zip(terms, nodes, strict=True)]
 
 
-def _with_few_rows(term: Term, made: dict[tuple[Node, ...], list[Node] | None]) -> Term | None:
+def _few_rows(
+    factors: Sequence[Node], count: int, stand_ins: Callable[..., list[Node] | None]
+) -> list[Node] | None:
     """The axis of the rows is known by its length, which no other axis on the way may have."""
-    coefficient, weights, root = term
-    count = max(root.shape, default=0)
-    if count < _FEWEST_ROWS or root.op not in ("mul", "square"):
-        return None
-    order = topological([root], lambda x: count not in x.shape or x.op not in _SUMS + _PRODUCTS)
+    order = topological(factors, lambda x: count not in x.shape or x.op not in _SUMS + _PRODUCTS)
     order = [node for node in order if count in node.shape]
-    if len(order) > _MOST_NODES or not _is_quadratic(order, count):
+    degrees = _degrees(order, count) if len(order) <= _MOST_NODES else None
+    if not degrees or sum(map(degrees.__getitem__, factors)) > 2:
         return None
-    weights = np.broadcast_to(weights, root.shape)
-    weight = weights.take([0], root.shape.index(count))
     data = tuple(node for node in order if node.is_constant)
-    if not data or (weights != weight).any():
+    if not data or not (rows := stand_ins(data, count)):
         return None
-    if data not in made:
-        made[data] = _stand_ins(data, count)
-    if not (stand_ins := made[data]):
-        return None
-    new, few = dict(zip(data, stand_ins, strict=True)), stand_ins[0].size * count // data[0].size
+    new, few = dict(zip(data, rows, strict=True)), rows[0].size * count // data[0].size
     for node in order:
         if node not in new:
             if not (shorter := _shortened(node, [new.get(x, x) for x in node.args], count, few)):
                 return None
             new[node] = shorter
-    share = weight * (count / few)
-    return Term(coefficient, share if share.size > 1 else share.reshape(()), new[root])
+    return [new[x] for x in factors]
 
 
-def _is_quadratic(order: list[Node], count: int) -> bool:
+def _degrees(order: list[Node], count: int) -> dict[Node, int] | None:
+    """Of each node as a polynomial in the data of its row, if all are such."""
     degrees: dict[Node, int] = {}
     for node in order:
         given = [degrees[arg] for arg in node.args if arg in degrees]
         if node.shape.count(count) > 1:
-            return False
+            return None
         if node.is_constant or (node.op == "broadcast" and not given):
             degrees[node] = int(node.is_constant)
         elif node.op in _SUMS and given:
@@ -65,8 +84,8 @@ def _is_quadratic(order: list[Node], count: int) -> bool:
         elif node.op in _PRODUCTS and len(given) == 1 and not _inverts(node, degrees):
             degrees[node] = given[0]
         else:
-            return False
-    return max(degrees.values()) <= 2
+            return None
+    return degrees
 
 
 def _inverts(node: Node, varying: dict[Node, int]) -> bool:

@@ -31,7 +31,9 @@ def best_layout(indices: list[Array], work: float, may_invent_rows: bool) -> Lay
     distinct = {(x.ctypes.data, x.strides): x for x in indices}.values()
     groupings = [groups for x in distinct if (groups := partition([x], count, count / 2))]
     least, runs = 0.9 * count * (work + _GATHER * len(indices)), None
-    for groups in groupings:
+    has_few_cells = len(groupings) > 1 and math.prod(len(x.first) for x in groupings) < count
+    joint = partition([x.group for x in groupings], count, count / 4) if has_few_cells else None
+    for groups in [*groupings, joint] if joint else groupings:
         for cost, length in _costs_in_runs(groups, indices, work):
             if cost < least:
                 least, runs = cost, (groups, length)

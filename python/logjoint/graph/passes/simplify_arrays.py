@@ -37,6 +37,7 @@ from logjoint.graph.passes.switches import sum_each_side
 from logjoint.graph.strides import compose, placed
 
 _MOST_PARTS_SEARCHED = 32
+_FEWEST_ROWS = 32
 _LARGEST_INVERTED, _WORST_CONDITION_INVERTED = 128, 1e4
 
 
@@ -129,6 +130,25 @@ def _design(node: Node) -> Node | None:
     return design(constant(matrix.attr[..., kept]), gather(coefficients, kept)) + left_out
 
 
+def _sum_along_rows(node: Node) -> Node | None:
+    """`(X * b).sum(axis=1)` is `X @ b`."""
+    (x,) = node.args
+    if x.op != "mul" or x.ndim != 2 or node.attr != (1,) or node.size < _FEWEST_ROWS:
+        return None
+    data, row = x.args
+    is_product = data.is_constant and data.shape == x.shape and row.shape[-1:] == (row.size,)
+    return matmul(data, reshape(row, (row.size,))) if is_product and row.size > 1 else None
+
+
+def _product_with_scaled_data(node: Node) -> Node | None:
+    """(c A) B is c (A B), where the product is smaller than the data."""
+    for k, x in enumerate(node.args):
+        if x.op == "mul" and x.args[0].is_constant and not x.args[1].shape and node.size < x.size:
+            data, factor = x.args
+            return remake(node, (node.args[0], data) if k else (data, node.args[1])) * factor
+    return None
+
+
 def _solve_with_data(node: Node) -> Node | None:
     """A product with the inverse, where that is accurate: no row then waits for the one before."""
     factor, b = node.args
@@ -160,9 +180,10 @@ ARRAY_RULES: dict[str, list[Rule]] = {
     "view": [_view_of_view, _view_of_assembled, carries.view_of_function_of_states],
     "broadcast": [_broadcast_of_broadcast],
     "assemble": [_assemble, join_shifted_parts],
-    "sum": [_sum, sum_each_side],
+    "sum": [_sum_along_rows, _sum, sum_each_side],
     "design": [through_constant_map, _design],
-    "matmul": [through_constant_map],
+    "matmul": [through_constant_map, _product_with_scaled_data],
+    "lu_solve": [through_constant_map],
     "solve_lower": [through_constant_map, _solve_with_data],
     "recurrence": [carries.product_of_exponentials, _recurrence],
     "scan": [_scan_of_data, carries.carry_inner_value],

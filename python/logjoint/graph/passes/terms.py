@@ -98,6 +98,11 @@ class _Distributor:
             yield Term(coefficient, weights_of_operand(weights, node, args[2]), args[2])
         elif op == "where" and args[0].is_constant:
             yield from self.choices.split(term)
+        elif op == "softplus" and (signed := _signed(term)):
+            # softplus(-x) = softplus(x) - x, so that both outcomes share one.
+            x, is_negated = signed
+            yield Term(coefficient, weights, apply("softplus", x))
+            yield Term(coefficient, -(weights * is_negated), x)
         elif op == "sum":
             spread = np.expand_dims(repeated(weights, node.shape), node.attr)
             yield Term(coefficient, spread if weights.ndim else weights, args[0])
@@ -158,6 +163,19 @@ class _Distributor:
         if scalars:
             coefficient = coefficient * reshape(product_of(scalars), ())
         yield Term(coefficient, weights_of_operand(np.asarray(weights * sign), node, rest), rest)
+
+
+def _signed(term: Term) -> tuple[Node, Array] | None:
+    """x and where it is negated, if the data decide on a function of x or of -x."""
+    (given,) = term.node.args
+    is_negated = given.op == "neg"
+    x = given.args[0] if is_negated else given
+    if x.op == "mul" and x.args[0].shape == x.shape:
+        for signs, rest in (x.args, x.args[::-1]):
+            if signs.is_constant and rest.shape == x.shape and (np.abs(signs.attr) == 1).all():
+                return rest, (signs.attr < 0) != is_negated
+    is_masked = term.weights.size > 1 and not term.weights.all()
+    return (x, np.ones(())) if is_negated and is_masked else None
 
 
 def _is_linear(node: Node) -> bool:

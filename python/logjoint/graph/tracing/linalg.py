@@ -1,12 +1,15 @@
 """np.linalg on traced values. A factorisation that fails gives NaN, where NumPy raises."""
 
 import functools
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from logjoint.graph.node import Node
+from logjoint.graph.node import Node, apply, constant
 from logjoint.graph.ops import linalg
+from logjoint.graph.ops.elementwise import optimistic
+from logjoint.graph.passes.affine import multiples
 from logjoint.graph.tracing.dispatch import implements
 from logjoint.graph.tracing.products import cross
 from logjoint.graph.tracing.reductions import Axes, largest, smallest, total
@@ -47,24 +50,43 @@ def solved(solver: Any, a: Any, b: Any, **options: Any) -> Traced:
     return solution.reshape(solution.shape[:-1]) if sides.ndim == 1 else solution
 
 
+def _as_multiple(matrix: Node) -> tuple[Node, Node] | None:
+    """log(c) and A, if the matrix is c A for a fixed A. The first is NaN unless c is positive."""
+    if len(terms := multiples(matrix)) != 1:
+        return None
+    return apply("finite", apply("log", terms[0][0])), constant(terms[0][1])
+
+
+def _homogeneous(function: Callable[[Node], Node], a: Any, degree: float) -> Traced:
+    """A function with f(c A) = c^degree f(A), which for a fixed A is worked out only once."""
+    result = function(matrix := square_matrices(a))
+    if multiple := _as_multiple(matrix):
+        result = optimistic(function(multiple[1]) * apply("exp", multiple[0] * degree), result)
+    return Traced(result)
+
+
 @implements(np.linalg.cholesky)
 def cholesky(a: Traced, *, upper: bool = False) -> Traced:
-    return cholesky(a.mT).mT if upper else Traced(linalg.cholesky(square_matrices(a)))
+    return cholesky(a.mT).mT if upper else _homogeneous(linalg.cholesky, a, 0.5)
 
 
 @implements(np.linalg.solve)
 def solve(a: Any, b: Any) -> Traced:
-    return solved(linalg.solve, a, b)
+    return _homogeneous(lambda x: solved(linalg.solve, Traced(x), b).node, a, -1)
 
 
 @implements(np.linalg.inv)
 def inverse(a: Traced) -> Traced:
-    return Traced(linalg.inverse(square_matrices(a)))
+    return _homogeneous(linalg.inverse, a, -1)
 
 
 @implements(np.linalg.slogdet)
 def slogdet(a: Traced) -> SlogdetResult:
-    return SlogdetResult(*map(Traced, linalg.slogdet(square_matrices(a))))
+    sign, logarithm = linalg.slogdet(matrix := square_matrices(a))
+    if multiple := _as_multiple(matrix):
+        quick = linalg.slogdet(multiple[1])[1] + multiple[0] * float(matrix.shape[0])
+        logarithm = optimistic(quick, logarithm)
+    return SlogdetResult(Traced(sign), Traced(logarithm))
 
 
 @implements(np.linalg.det)

@@ -1,0 +1,91 @@
+"""Spellings of models whose data collapse, or whose rows and columns can be worked on apart."""
+
+import numpy as np
+
+import logjoint as lj
+
+from .spellings import Spellings, in_bugs, spellings
+
+
+def vectors(N: int = 300, P: int = 8) -> Spellings:
+    Y = np.random.default_rng(1).normal(size=(N, P))
+
+    def normal():
+        mean, loadings = (lj.sample(name, lj.Normal(0, 1), shape=P) for name in ("mean", "loading"))
+        return lj.MultivariateNormal(mean, cov=np.outer(loadings, loadings) + np.eye(P))
+
+    def one_site(Y):
+        lj.sample("y", normal(), obs=Y)
+
+    def loop(Y):
+        each = normal()
+        for n in range(N):
+            lj.sample(("y", n), each, obs=Y[n])
+
+    def vmap(Y):
+        each = normal()
+        lj.vmap(lambda y: lj.sample("y", each, obs=y), Y)
+
+    return spellings([one_site, loop, vmap], Y)
+
+
+def known_correlation(N: int = 100) -> Spellings:
+    rng = np.random.default_rng(2)
+    X, y, C = rng.normal(size=(N, 3)), rng.normal(size=N), np.cov(rng.normal(size=(N, 3 * N)))
+    Q = np.linalg.inv(C)
+
+    def priors():
+        return X @ lj.sample("b", lj.Normal(0, 1), shape=3), lj.sample("v", lj.Exponential(1))
+
+    def covariance(y):
+        mean, variance = priors()
+        lj.sample("y", lj.MultivariateNormal(mean, cov=variance * C), obs=y)
+
+    def cholesky(y):
+        mean, variance = priors()
+        factor = np.linalg.cholesky(variance * C)
+        lj.sample("y", lj.MultivariateNormal(mean, scale_tril=factor), obs=y)
+
+    def whitened(y):
+        mean, variance = priors()
+        errors = np.linalg.solve(np.linalg.cholesky(C), y - mean)
+        lj.factor("y", lj.Normal(0, np.sqrt(variance)).logpdf(errors))
+
+    text = """model {
+      for (k in 1:3) { b[k] ~ dnorm(0, 1) }
+      v ~ dexp(1)
+      for (i in 1:N) { m[i] <- inprod(X[i, ], b[]); for (j in 1:N) { P[i, j] <- Q[i, j] / v } }
+      y[1:N] ~ dmnorm(m[], P[, ])
+    }"""
+    return spellings([covariance, cholesky, whitened], y) | in_bugs(text, N=N, X=X, Q=Q, y=y)
+
+
+def answers(J: int = 200, K: int = 20) -> Spellings:
+    Y = np.random.default_rng(3).integers(2, size=(J, K))
+    person, item = np.indices(Y.shape).reshape(2, -1)
+
+    def priors():
+        return (lj.sample(name, lj.Normal(0, 1), shape=n) for name, n in (("a", J), ("b", K)))
+
+    def table(Y):
+        a, b = priors()
+        lj.sample("y", lj.Bernoulli(logits=a[:, None] - b), obs=Y)
+
+    def long_form(Y):
+        a, b = priors()
+        lj.sample("y", lj.Bernoulli(logits=a[person] - b[item]), obs=Y.ravel())
+
+    def indicators(Y):
+        a, b = priors()
+        logits = np.eye(J)[person] @ a - np.eye(K)[item] @ b
+        lj.sample("y", lj.Bernoulli(logits=logits), obs=Y.ravel())
+
+    def own_log_density(Y):
+        a, b = priors()
+        p = 1 / (1 + np.exp(b - a[:, None]))
+        lj.factor("y", Y * np.log(p) + (1 - Y) * np.log(1 - p))
+
+    return spellings([table, long_form, indicators, own_log_density], Y)
+
+
+GROUPS = {x.__name__: x for x in (vectors, known_correlation, answers)}
