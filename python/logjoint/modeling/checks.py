@@ -7,7 +7,7 @@ import numpy as np
 from logjoint.errors import ModelError
 from logjoint.modeling.site import DataError, Role, Site
 
-_NUMPY_NUMBERS = (np.float64, np.int64)
+_AS_PYTHON: dict[type, type] = {np.float64: float, np.int64: int, np.bool_: int}
 
 
 def check_parameters(site: Site) -> None:
@@ -21,7 +21,8 @@ def check_parameters(site: Site) -> None:
 def check_value(site: Site, value: Any, kind: type[ModelError] = DataError) -> None:
     """An error if a concrete value is NaN or outside the part of the support that is concrete."""
     support = site.distribution.support
-    inside = support.contains(value.item() if type(value) in _NUMPY_NUMBERS else value)
+    plain = _AS_PYTHON.get(type(value))
+    inside = support.contains(plain(value) if plain else value)
     if inside is True or np.count_nonzero(inside) == getattr(inside, "size", 1):
         return
     position = tuple(np.argwhere(~np.asarray(inside))[0].tolist())

@@ -13,7 +13,7 @@ from logjoint.graph.tracing.concrete import as_numbers, is_frozen
 from logjoint.graph.tracing.entries import Entry
 from logjoint.graph.tracing.traced import as_traced
 
-_READY = frozenset([np.float64, np.int64])
+_READY = frozenset([np.float64, np.int64, np.bool_])
 
 
 class MaskedRow:

@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 
 Step = Callable[[Any, Any], Any]
 _NO_AXES: Shape = ()  # There is only one empty tuple.
-_NUMBERS = frozenset([np.float64, np.int64])
+_NUMBERS = frozenset([np.float64, np.int64, np.bool_])
 
 current_run: ContextVar["Run | None"] = ContextVar("logjoint_current_run", default=None)
 

@@ -11,6 +11,8 @@ import numpy as np
 from logjoint.errors import ModelError
 from logjoint.graph import build as g
 from logjoint.graph.node import Node
+from logjoint.graph.ops.movement import strided
+from logjoint.graph.strides import Placement, row_major
 from logjoint.graph.tracing.branches import decisions
 from logjoint.graph.tracing.cells import pick
 from logjoint.graph.tracing.concrete import BOOL, FLOAT, INT, as_numbers, lasting
@@ -234,10 +236,14 @@ def get_item(array: Traced, key: Any) -> Any:
             array.made[position] = pick(array.node, position)
         return _element(array.made[position], array.dtype)
     parts = key if type(key) is tuple else (key,)
-    if 0 < (count := len(parts)) <= len(array.shape) and all(map(_is_unknown_row, parts)):
-        lengths = array.shape[:count]
-        rows = g.reshape(array.node, (math.prod(lengths), *array.shape[count:]))
+    lengths, row_shape = array.shape[: len(parts)], array.shape[len(parts) :]
+    if 0 < len(parts) == len(lengths) and all(map(_is_unknown_row, parts)):
+        rows = g.reshape(array.node, (math.prod(lengths), *row_shape))
         return Traced(g.gather(rows, _row_numbers(parts, lengths)), array.dtype)
+    is_plain = not written and array.row_values is None and not array.node.is_constant
+    if is_plain and (row := plain_position(key, lengths)) is not None:
+        where = Placement(row * math.prod(row_shape), row_major(row_shape).strides)
+        return array.viewed(operator.itemgetter(key), strided(array.node, where, row_shape))
     key = checked_key(key, array.ndim)
     check_bounds(key, array.shape)
     if _is_basic(key):

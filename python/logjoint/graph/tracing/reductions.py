@@ -27,7 +27,8 @@ def reduced(reducer: Reducer, x: Traced, axis: Axes, keepdims: bool) -> Traced:
     result = reducer(x, axes)
     if not keepdims:
         return result
-    return result.reshape([1 if place in axes else n for place, n in enumerate(x.shape)])
+    kept = [1 if place in axes else n for place, n in enumerate(x.shape)]
+    return Traced(g.reshape(result.node, kept), result.dtype)
 
 
 def to_front(x: Traced, axes: tuple[int, ...]) -> Traced:

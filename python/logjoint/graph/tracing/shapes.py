@@ -5,6 +5,7 @@ Most are not written out: NumPy's own function runs on the elements' positions.
 
 import itertools
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,7 @@ from logjoint.graph.tracing.traced import Traced, as_traced, call_on_known, comm
 from logjoint.graph.tracing.ufuncs import where
 
 
+@lru_cache(256)
 def _blank(shape: tuple[int, ...]) -> Any:
     """An array of this shape that takes no memory."""
     return repeated(np.int8(0), shape)

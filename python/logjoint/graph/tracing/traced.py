@@ -362,11 +362,13 @@ def symbol(node: Node, dtype: DTypeLike = float, values: NDArray[Any] | None = N
 
 def is_traced(x: Any) -> bool:
     """Whether `x` is traced, or is a list, tuple or array of objects that holds such a value."""
+    if type(x) is Traced:
+        return True
     if isinstance(x, np.ndarray):
         return x.dtype.hasobject and any(map(is_traced, x.flat))
-    if isinstance(x, list | tuple):
+    if isinstance(x, (list, tuple)):
         return not only_numbers(x) and any(map(is_traced, x))
-    return isinstance(x, Traced) or (hasattr(type(x), "iloc") and _holds_traced(x))
+    return hasattr(type(x), "iloc") and _holds_traced(x)
 
 
 def _holds_traced(table: Any) -> bool:
@@ -424,4 +426,10 @@ def as_operand(x: Any) -> Any:
     if not is_traced(x):
         return as_numbers(x)
     traced = as_traced(x)
-    return np.asarray(traced) if traced.node.is_constant else +traced if traced.shape else traced
+    return (
+        np.asarray(traced.known())
+        if traced.node.is_constant
+        else +traced
+        if traced.shape
+        else traced
+    )

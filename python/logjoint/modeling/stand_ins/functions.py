@@ -55,7 +55,7 @@ def _linear_filter(b: Any, a: Any, x: Any) -> Any:
 
 def _array(object: Any, dtype: Any = None, *, copy: Any = True, ndmin: int = 0) -> Any:
     array = asarray(object, None if dtype is None or np.dtype(dtype).hasobject else dtype)
-    return array.reshape((1,) * (ndmin - array.ndim) + array.shape)
+    return array.reshape((1,) * (ndmin - array.ndim) + array.shape) if ndmin else +array
 
 
 def _as_array(a: Any, dtype: Any = None, *, copy: Any = None) -> Any:
