@@ -35,7 +35,7 @@ def regression(family, limit, x, y, bound):
 
 
 def density(case):
-    return lj.LogDensityFunction(regression(*case.split(":"), *data(case)))
+    return lj.LogDensityFunction(regression(*case.split(":")[:2], *data(case)))
 
 
 def main(cases, python):

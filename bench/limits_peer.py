@@ -12,23 +12,34 @@ import numpy as np
 
 ROWS, COLUMNS = 2000, 4
 POINT = np.array([1.4, 0.2, -0.1, 0.15, 0.6])  # The coefficients, and the log of a shape.
-CONTINUOUS, COUNTS = ("Gamma", "LogNormal", "Weibull"), ("Poisson", "NegativeBinomial")
+# Censoring is from above and truncation from below, at one count or at a bound for each row.
 CASES = [
-    *(f"{family}:{limit}" for family in CONTINUOUS for limit in ("censored", "truncated")),
-    *(f"{family}:{limit}" for family in COUNTS for limit in ("censored", "truncated", "positive")),
+    *(
+        f"{family}:{limit}:rows"
+        for family in ("Gamma", "LogNormal", "Weibull")
+        for limit in ("censored", "truncated")
+    ),
+    *(
+        f"{family}:{limit}"
+        for family in ("Poisson", "NegativeBinomial")
+        for limit in (
+            *("censored:5", "censored:20", "censored:rows"),
+            *("truncated:1", "truncated:3", "truncated:rows"),
+        )
+    ),
 ]
 
 
 def data(case):
-    """Predictors, outcomes and a bound. About a third of the rows are censored from above. A time
-    is truncated from below at each row's entry, and a count at 3, or at 1 if it is `positive`."""
-    (family, limit), rng = case.split(":"), np.random.default_rng(0)
-    x = np.column_stack([np.ones(ROWS), rng.normal(size=(ROWS, COLUMNS - 1))])
+    """Predictors, outcomes and the bound. Up to a third of the rows are censored."""
+    (family, limit, at), rng = case.split(":"), np.random.default_rng(0)
+    x = np.column_stack(
+        [np.full(ROWS, 1.9 if at == "20" else 1), rng.normal(size=(ROWS, COLUMNS - 1))]
+    )
     y = rng.gamma(2, np.exp(x @ POINT[:-1]) / 2)
-    if family in COUNTS:
-        y, bound = rng.poisson(y), {"censored": 5, "truncated": 3, "positive": 1}[limit]
-    else:
-        bound = rng.uniform(2, 8, ROWS) if limit == "censored" else rng.uniform(0, 3, ROWS)
+    bound = rng.uniform(2, 8, ROWS) if limit == "censored" else rng.uniform(0, 3, ROWS)
+    if family in ("Poisson", "NegativeBinomial"):
+        y, bound = rng.poisson(y), np.ceil(bound) if at == "rows" else int(at)
     return x, np.minimum(y, bound) if limit == "censored" else y + bound, bound
 
 
@@ -38,7 +49,7 @@ def numpyro_model(case):
     import numpyro.distributions as dist
     from jax.scipy import special
 
-    (family, limit), (x, y, bound) = case.split(":"), data(case)
+    (family, limit, _), (x, y, bound) = case.split(":"), data(case)
 
     def logpdf(y, eta, shape):
         if family == "Poisson":
@@ -63,9 +74,9 @@ def numpyro_model(case):
         mean = jnp.exp(eta)
         is_poisson = family == "Poisson"
         below = term = jnp.exp(-mean if is_poisson else -shape * jnp.log1p(mean / shape))
-        for k in range(1, end):
+        for k in range(1, int(np.max(end))):
             term *= (mean if is_poisson else mean / (mean + shape) * (shape + k - 1)) / k
-            below += term
+            below += term * (k < end)
         return jnp.log1p(-below)
 
     def model():

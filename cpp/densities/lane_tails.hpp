@@ -123,4 +123,45 @@ T log_beta_tail(Side side, T a, T b, const Split<T>& split) {
   return joined_tail(side, below, split.log_p - split.log_q, factored, a, b);
 }
 
+// A law of counts with P(k + 1) = P(k) (rate + share k) / (k + 1). For a negative binomial the
+// share is odds / (1 + odds), and a Poisson has no share and its rate as the odds.
+template <class T>
+struct CountLaw {
+  using V = decltype(value_of(std::declval<T>()));
+  T odds, dispersion;
+  V rate, share, log_zero;
+  V log_rest;  // log(1 - share)
+};
+
+// A small count's tail, from the sum of the probabilities up to it. `looped(x)` serves the other
+// lanes, and those where the upper tail would cancel; in the rest it is given NaN.
+template <class T, class Looped>
+T summed_or(Side side, T x, const CountLaw<T>& law, Looped looped) {
+  using V = decltype(value_of(x));
+  constexpr double kLargestSummed = 48;
+  const V last = only_where(value_of(x) <= kLargestSummed, value_of(x));
+  if (!in_any_lane(last >= 0.0)) return looped(x);
+  // These are relative to P(0). Each d_name is a slope in the dispersion, with the odds held.
+  V term = 1.0, d_term = 0.0, below = 0.0, d_below = 0.0, next = 0.0;
+  for (int k = 0; in_any_lane(last >= k); ++k) {
+    const auto is_counted = last >= k;
+    below = select(is_counted, below + term, below);
+    d_below = select(is_counted, d_below + d_term, d_below);
+    const V inverse = 1.0 / (k + 1);
+    const V factor = (law.rate + law.share * k) * inverse;
+    d_term = d_term * factor + term * (law.share * inverse);
+    term = term * factor;
+    next = select(is_counted, term, next);
+  }
+  const V zero = exp(law.log_zero);
+  const V lower = zero * below;
+  const V scale = side == Side::lower ? 1.0 / below : zero / (lower - 1.0);
+  const T summed = with_slopes(side == Side::lower ? law.log_zero + log(below) : log1p(-lower),
+                               law.odds, -(last + 1.0) * next * scale / value_of(law.odds),
+                               law.dispersion, (d_below + below * law.log_rest) * scale);
+  const auto is_served = (last >= 0.0) & (lower < 1 - 1e-4);
+  if (!in_any_lane(~is_served)) return summed;
+  return select(is_served, summed, looped(only_where(~is_served, x)));
+}
+
 }  // namespace logjoint::densities

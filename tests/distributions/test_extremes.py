@@ -3,7 +3,7 @@
 import mpmath as mp
 import numpy as np
 import pytest
-from scipy import special
+from scipy import special, stats
 
 import logjoint as lj
 from distributions import references as exact
@@ -335,3 +335,13 @@ def test_where_a_step_would_underflow_or_cancel(name, point):
     value, slopes = truth(BY_NAME[name].logpdf, point, steps)
     assert error(formula(*point), value) < VALUE_TOLERANCE
     assert error(formula.partials(*point) * steps, slopes).max() < SLOPE_TOLERANCE
+
+
+@pytest.mark.parametrize(("lower", "width"), [(-1, 1.5), (3, 1e-9), (1e6, 2), (1e6, np.inf)])
+def test_truncated_exponential_draws_anywhere(lower, width):
+    rate, start = np.array([0.5, 3.0]), max(lower, 0)
+    draws = lj.Exponential(rate).sample_between(0, lower, lower + width, (2000, 2))
+    levels = np.expm1(rate * (start - draws)) / np.expm1(rate * (start - (lower + width)))
+    assert stats.kstest(levels.ravel(), "uniform").pvalue > 0.01
+    with pytest.raises(lj.ModelError, match="no probability between"):
+        lj.Exponential(rate).sample_between(0, -2, -1)

@@ -26,6 +26,8 @@ FAMILIES = [
     ("beta", spread(1, 3), spread(1, 3)),
     ("student_t", spread(-1, 12), even(-1, 1), spread(-1, 1)),
     ("poisson", spread(-2, 10)),
+    ("poisson", spread(-1, 1.8)),
+    ("negative_binomial", spread(-1, 1.7), spread(-2, 12)),
     ("binomial", trials(12), spread(-6, 0)),
     ("negative_binomial", spread(-1, 9), spread(-3, 9)),
     ("beta_binomial", trials(2.5), spread(-2, 7), spread(-2, 7)),

@@ -7,7 +7,7 @@ from logjoint._core import Formula
 
 from distributions.test_lane_tails import FAMILIES
 from logjoint.graph import build as g
-from logjoint.graph.compile import ALL_PASSES, compile_batched, compile_density
+from logjoint.graph.compile import ALL_PASSES, compile_batched, compile_density, compile_function
 
 
 def density_of(name, x, shapes, passes=ALL_PASSES):
@@ -69,6 +69,23 @@ def test_small_counts_are_summed(count, dispersion, side):
         np.exp(log_means)
     )
     np.testing.assert_allclose(each, values.astype(float), rtol=2e-9)
+
+
+@pytest.mark.parametrize("side", ["logcdf", "logsf"])
+@pytest.mark.parametrize("counts", [[31], [0, 1, 7], [3, 12, 31], [-np.inf, -1, 0, 2.5]], ids=str)
+def test_each_row_of_a_poisson_may_have_its_own_count(counts, side):
+    grid = np.meshgrid(counts, np.linspace(-12, 7, 96))
+    (x, log_rate), exact = map(np.ravel, grid), Formula("poisson_log.log_mass")
+    bounds = (-np.inf, x) if side == "logcdf" else (np.floor(x) + 1, np.inf)
+    rates = g.placeholder(x.shape)
+    function = compile_function([rates], [g.formula(f"poisson_log.{side}", x, rates)])
+    assert ("formula" in function.explain()) == (side == "logcdf" and min(counts) < 0)
+    expected = exact(*bounds, log_rate)
+    np.testing.assert_allclose(function(log_rate)[0][x >= 0], expected[x >= 0], 2e-9, 1e-250)
+    np.testing.assert_allclose(function(log_rate)[0][x < 0], expected[x < 0], atol=1e-12)
+    if np.isfinite(expected).all():
+        gradient = density_of(f"poisson_log.{side}", x, [x.size]).value_and_grad(log_rate)[1]
+        np.testing.assert_allclose(gradient, exact.partials(*bounds, log_rate)[2], 2e-9, 1e-12)
 
 
 @pytest.mark.parametrize("side", ["logcdf", "logsf"])

@@ -150,6 +150,9 @@ class Writer:
         shape = self.shape()
         table = tables.CONTINUOUS + tables.OBSERVED_ONLY
         distribution, data = self.site(table, self.broadcasting(shape), shape)
+        if distribution.startswith(("lj.Poisson", "lj.NegativeBinomial")) and self.chance(0.5):
+            lower = f"index({self.seed()}, {spell(shape)}, 5)"
+            distribution, data = f"lj.Truncated({distribution}, {lower})", f"{lower} + {data}"
         self.act(f"lj.sample('$', {distribution}, obs={data})")
 
     def observe_with_holes(self) -> None:

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import scipy.linalg
 
+import logjoint as lj
 from logjoint import _core
 from logjoint.graph import build as g
 from logjoint.graph.batching import batch
@@ -167,3 +168,19 @@ def test_shapes_that_do_not_fit_are_refused(name):
             for options in ((), (0,)):
                 with pytest.raises(ValueError, match=name):
                     _core.run_routine(name, [np.ones(x) for x in shapes], output, options)
+
+
+@pytest.mark.parametrize("lower", [False, True])
+@pytest.mark.parametrize("shape", [(5,), (5, 1), (5, 3)])
+def test_triangular_solves_on_plain_numbers(shape, lower):
+    rng = np.random.default_rng(0)
+    a, b = rng.normal(size=(5, 5)) + 4 * np.eye(5), rng.normal(size=shape)
+    for given in (b, b.tolist()):
+        for trans in (0, "T"):
+            expected = scipy.linalg.solve_triangular(a, b, trans, lower)
+            got = lj.solve_triangular(a, given, trans, lower)
+            np.testing.assert_allclose(got, expected, rtol=1e-12, strict=True)
+        expected = scipy.linalg.cho_solve((a, lower), b)
+        np.testing.assert_allclose(lj.cho_solve((a, lower), given), expected, 1e-12, strict=True)
+    with pytest.raises(ValueError, match="cannot be solved for"):
+        lj.solve_triangular(a, b[1:], lower=lower)

@@ -55,8 +55,20 @@ struct NegativeBinomial : Discrete {
 
   template <class T>
   static T looped_tail(Side side, T x, T mean, T dispersion) {
-    return log_beta_tail(opposite(side), x + 1.0, dispersion,
-                         Split<T>::from_weights(mean, dispersion));
+    const auto looped = [&](T count) {
+      return log_beta_tail(opposite(side), count + 1.0, dispersion,
+                           Split<T>::from_weights(mean, dispersion));
+    };
+    if constexpr (Scalar<T>) {
+      return looped(x);
+    } else {
+      const T odds = mean / dispersion;
+      const auto size = value_of(dispersion);
+      const auto share = value_of(odds) / (1.0 + value_of(odds));
+      const auto log_rest = -log1p(value_of(odds));
+      const CountLaw<T> law{odds, dispersion, size * share, share, size * log_rest, log_rest};
+      return summed_or(side, x, law, looped);
+    }
   }
 
   template <Scalar T>

@@ -32,7 +32,21 @@ struct Poisson : Discrete {
 
   template <class T>
   static T looped_tail(Side side, T x, T rate) {
-    return log_gamma_tail(opposite(side), x + 1.0, rate, log(rate));
+    return log_tail(side, x, rate, [&] { return log(rate); });
+  }
+
+  // The rate's logarithm is asked for only where it is needed.
+  template <class T, class LogRate>
+  static T log_tail(Side side, T x, T rate, LogRate log_rate) {
+    const auto looped = [&](T count) {
+      return log_gamma_tail(opposite(side), count + 1.0, rate, log_rate());
+    };
+    if constexpr (Scalar<T>) {
+      return looped(x);
+    } else {
+      const CountLaw<T> law{rate, 0.0, value_of(rate), 0.0, -value_of(rate), 0.0};
+      return summed_or(side, x, law, looped);
+    }
   }
 
   template <Scalar T>
@@ -74,7 +88,7 @@ struct PoissonLog : Discrete {
 
   template <class T>
   static T looped_tail(Side side, T x, T log_rate) {
-    return log_gamma_tail(opposite(side), x + 1.0, exp(log_rate), log_rate);
+    return Poisson::log_tail(side, x, exp(log_rate), [&] { return log_rate; });
   }
 };
 LOGJOINT_FAMILY(PoissonLog);

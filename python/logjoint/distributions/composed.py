@@ -77,6 +77,8 @@ class Composed(Distribution):
             self._is_checked = True
         with np.errstate(all="ignore"):
             draws = np.asarray(draw(Noise(as_generator(rng), shape)))
+        if draws.ndim and draws.dtype == np.int64:
+            return draws
         largest = np.abs(draws).max(initial=0) if draws.ndim else abs(draws.item())
         if largest != largest:
             raise ModelError(f"{self!r} has no probability to draw from")

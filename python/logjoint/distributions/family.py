@@ -21,6 +21,7 @@ from logjoint.graph.ops.formula import find_formula
 from logjoint.graph.tracing import Traced, as_node, as_operand
 
 _NUMBER = (float, int, np.integer)
+_PLAIN_NUMBERS = frozenset([float, int, np.float64, np.int64])
 POSITIVE = Interval(0.0, None)
 COUNTS = Integers(0.0, None)
 
@@ -39,10 +40,12 @@ def _find_invalid(family: str, position: int, value: Any) -> tuple[int, str] | N
 
 class Family(Distribution):
     """A subclass names its `formula`, passes its parameters in the formula's order, and spells
-    `_draw(noise, *parameters)` with operations that work on arrays and traced values alike."""
+    `_draw(noise, *parameters)` with operations that work on arrays and traced values alike. It
+    may have a closed form `_draw_between(noise, lower, upper, *parameters)`, for arrays."""
 
     formula: str
     _draw: Callable[..., Any]
+    _draw_between: Any = None
     support: Any = Real()
     batch_shape: Shape = ()
     is_discrete = False
@@ -52,10 +55,10 @@ class Family(Distribution):
     def __init__(self, **parameters: Any) -> None:
         shapes = None
         for name, value in parameters.items():
-            if type(value) is Traced and not value.shape and not value.node.is_constant:
-                self._traced = True  # This is what a long loop gives.
-            elif isinstance(value, _NUMBER):
+            if type(value) in _PLAIN_NUMBERS:
                 value = parameters[name] = float(value)
+            elif type(value) is Traced and not value.shape and not value.node.is_constant:
+                self._traced = True  # This is what a long loop gives.
             else:
                 value = parameters[name] = as_parameter(value)
                 if type(value) is not float:

@@ -19,7 +19,12 @@ _MOST_STEPS = 16
 
 @np.errstate(all="ignore")
 def draw_between(family: Any, rng: Any, shape: Shape, *arguments: Any) -> Any:
-    """Rejection while it pays, then inversion. The arguments are two bounds and the parameters."""
+    """A closed form, or else rejection while it pays and then inversion.
+
+    The arguments are two bounds and the parameters.
+    """
+    if family._draw_between is not None:
+        return np.asarray(family._draw_between(Noise(rng, shape), *arguments))
     draws = np.empty(shape).ravel()
     waiting = np.arange(draws.size)
     given = [np.broadcast_to(each, shape).ravel() if np.ndim(each) else each for each in arguments]

@@ -28,10 +28,9 @@ class Usage:
         """As `ValueTree.cover`."""
         found = self.tree.cover(name, shape)
         if found is not None:
-            self._taken[name] = (
-                shape,
-                int(np.size(found[0]) if found[1] is None else found[1].sum()),
-            )
+            value, present = found
+            count = getattr(value, "size", 1) if present is None else int(present.sum())
+            self._taken[name] = shape, count
         return found
 
     def has_taken(self, name: VarName) -> bool:

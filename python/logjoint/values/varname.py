@@ -54,7 +54,7 @@ class VarName:
             elif type(part) is np.int64 and 0 <= part < 2**53:
                 index += (int(part),)
             elif isinstance(part, (str, VarName, tuple)):
-                inner = VarName.of(part, spelling)
+                inner = _parse(part, spelling) if type(part) is str else VarName.of(part, spelling)
                 if inner.names and names:
                     cuts += (len(index),)
                 if inner.cuts:

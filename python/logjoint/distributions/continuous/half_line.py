@@ -65,6 +65,12 @@ class Exponential(Family):
     def _draw(self, noise: Noise, rate: Any) -> Any:
         return noise.exponential() / rate
 
+    def _draw_between(self, noise: Noise, lower: Any, upper: Any, rate: Any) -> Any:
+        start = np.maximum(lower, 0.0)
+        valid_rate = np.where((start < upper) & (rate > 0), rate, np.nan)
+        excess = -np.log1p(noise.uniform() * np.expm1(valid_rate * (start - upper))) / valid_rate
+        return np.minimum(start + excess, upper)
+
 
 class Gamma(Family):
     """rate^a x^(a - 1) exp(-rate x) / Γ(a), where a is the concentration."""

@@ -7,7 +7,6 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from logjoint import _core
 from logjoint.distributions.base import one_of, shape_of
 from logjoint.distributions.composed import (
     Composed,
@@ -204,8 +203,6 @@ def log_diagonal(matrix: Any) -> Any:
 
 
 def solve_lower(factor: Any, columns: Any) -> Any:
-    if type(factor) is type(columns) is np.ndarray and factor.ndim == columns.ndim == 2:
-        return _core.run_routine("solve_lower", (factor, columns), columns.shape, (0,))
     return functions.solve_triangular(factor, columns, lower=True)
 
 

@@ -57,12 +57,18 @@ class Dirichlet(Composed):
 
     def _draw(self, noise: Noise) -> Any:
         concentration = self.concentration
-        if isinstance(concentration, Traced) or not _is_moderate(concentration):
+        if not self._is_moderate:
             logs = log_gamma_draw(noise, concentration)
             parts = np.exp(logs - logs.max(axis=-1, keepdims=True))
         else:
-            parts = noise.gamma(concentration)
+            parts = draw_with(noise, _draw_gammas, (concentration, noise.shape))
         return np.maximum(parts / parts.sum(axis=-1, keepdims=True), TINY)
+
+    @cached_property
+    def _is_moderate(self) -> bool:
+        """Whether gamma draws can be summed as they are: their chance to underflow is 1e-30."""
+        a = self.concentration
+        return not isinstance(a, Traced) and a.min(initial=1) >= 0.1 and a.max(initial=1) < 1e100
 
 
 class Multinomial(Chances):
@@ -120,9 +126,8 @@ def log_gamma_draw(noise: Noise, concentration: Any) -> Any:
     return np.log(noise.gamma(valid + 1.0)) - noise.exponential() / valid
 
 
-def _is_moderate(concentration: Any) -> bool:
-    """Whether gamma draws can be summed as they are: they underflow with a chance below 1e-30."""
-    return bool(concentration.min(initial=1) >= 0.1 and concentration.max(initial=1) < 1e100)
+def _draw_gammas(rng: np.random.Generator, shape: Shape, concentration: Any) -> Any:
+    return rng.standard_gamma(concentration, shape)
 
 
 def _weighted_logs(weights: Any, logs: Any) -> Any:
@@ -136,6 +141,8 @@ def _weighted_logs(weights: Any, logs: Any) -> Any:
 
 def _draw_counts(rng: np.random.Generator, shape: Shape, n: Any, probs: Any) -> Any:
     valid = Simplex().contains(probs) & Integers(0.0, 2.0**62).contains(n)
+    if not valid.shape and valid:
+        return rng.multinomial(int(n), probs / probs.sum(), shape[:-1])
     weights = np.where(valid[..., None], probs, 1.0)
     trials = np.where(valid, n, 0).astype(np.int64)
     counts = rng.multinomial(trials, weights / weights.sum(axis=-1, keepdims=True), shape[:-1])

@@ -1,4 +1,4 @@
-"""A Poisson's or a negative binomial's tail at a small known count, as a polynomial.
+"""A Poisson's or a negative binomial's tail at small known counts, as a polynomial.
 
 Both have P(k) = P(0) c[k] t^k. The lower tail is the first few terms. The upper one is its
 complement, or where that would cancel the next few, which there fall quickly.
@@ -6,12 +6,13 @@ complement, or where that would cancel the next few, which there fall quickly.
 
 import math
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from logjoint.graph.node import Node, apply, constant, number
+import numpy as np
+
+from logjoint.graph.node import Node, apply, constant
 from logjoint.graph.ops.elementwise import where
 
-_MOST_TERMS = 24
 _NEGLIGIBLE = 1e-12
 _LEAST_COMPLEMENT = 1e-6  # It keeps ten digits.
 
@@ -35,52 +36,104 @@ def _negative_binomial(mean: Node, dispersion: Node) -> _Series:
     return _Series(-(depth * dispersion), t, log_odds - depth, log_odds, dispersion)
 
 
-# The series, and how many terms it takes for each count of the lower tail.
-_FAMILIES: dict[str, tuple[Callable[..., _Series], int]] = {
-    "poisson": (_poisson, 2),
-    "poisson_log": (lambda log_rate: _poisson(apply("exp", log_rate)), 2),
-    "negative_binomial": (_negative_binomial, 3),
+class _Family(NamedTuple):
+    series: Callable[..., _Series]
+    terms_a_count: int  # for the upper tail to settle wherever the complement fails
+    most_counts: int  # More would take too long to compile.
+    takes_rows: bool  # whether each row may have a count of its own
+
+
+_FAMILIES = {
+    "poisson": _Family(_poisson, 2, 32, True),
+    "poisson_log": _Family(lambda log_rate: _poisson(apply("exp", log_rate)), 2, 32, True),
+    "negative_binomial": _Family(_negative_binomial, 3, 7, False),
 }
 
 
 def summed_tail(name: str, args: Sequence[Node], with_slopes: bool) -> Node | None:
     """The formula, NaN where it would be inaccurate; or None if it is no such tail."""
-    family, _, side = name.partition(".")
-    if family not in _FAMILIES or side not in ("logcdf", "logsf"):
+    stem, _, side = name.partition(".")
+    if stem not in _FAMILIES or side not in ("logcdf", "logsf") or not args[0].is_constant:
         return None
-    (make, growth), bound = _FAMILIES[family], number(args[0])
-    if bound is None or not 0 <= bound < (_MOST_TERMS - 3) // growth:
+    family, is_upper = _FAMILIES[stem], side == "logsf"
+    first = np.maximum(np.floor(args[0].value) + 1, 0)
+    least, most = first.min(), first.max()
+    if not (most <= family.most_counts and most > 0 and (is_upper or least > 0)):
         return None
-    first = math.floor(bound) + 1
-    value, *slopes = _tail(make(*args[1:]), first, growth * first + 3, side == "logsf")
+    if least < most and not family.takes_rows:
+        return None
+    series, last = family.series(*args[1:]), family.terms_a_count * int(most) + 3
+    cut = _Cut((first if least < most else most).astype(int), series.t)
+    value, *slopes = _tail(series, cut, last, is_upper)
     return apply("with_slopes", value, *slopes) if with_slopes else value
 
 
-def _tail(series: _Series, first: int, last: int, is_upper: bool) -> list[Node]:
+class _Cut:
+    """Sums of powers of t on either side of the first count of the upper tail."""
+
+    def __init__(self, first: Any, t: Node) -> None:
+        self.first, self._t, self._least, self._most = first, t, first.min(), first.max()
+        # As this depends on t, comparisons with it do not each become an array of constants.
+        self._rows = where(apply("less", t, 0.0), math.nan, first)
+
+    def _choose(self, k: int, before: Node, after: Node) -> Node:
+        if self._least <= k < self._most:
+            return where(apply("less", float(k), self._rows), before, after)
+        return before if k < self._least else after
+
+    def power(self) -> Node:
+        """t^first"""
+        total = constant(1.0)
+        for k in range(self._most):
+            total = self._choose(k, total * self._t, total)
+        return total
+
+    def below(self, c: Sequence[Node]) -> Node:
+        """The sum of c[k] t^k before the cut."""
+        zero = constant(0.0)
+        total = self._choose(self._most - 1, c[self._most - 1], zero)
+        for k in reversed(range(self._most - 1)):
+            total = total * self._t + self._choose(k, c[k], zero)
+        return total
+
+    def above(self, c: Sequence[Node]) -> Node:
+        """The sum of c[k] t^(k - first) from the cut on."""
+        total = c[-1]
+        for k in reversed(range(self._least, len(c) - 1)):
+            total = self._choose(k, total, total * self._t + c[k])
+        return total
+
+    def at(self, c: Sequence[Node]) -> Node:
+        """c[first]"""
+        if self._least == self._most:
+            return c[int(self._most)]
+        return constant(np.array([each.value for each in c])[self.first])
+
+
+def _tail(series: _Series, cut: _Cut, last: int, is_upper: bool) -> list[Node]:
     """The log of P(X >= first), or of its complement, and then each variable and its slope."""
-    log_zero, t, log_t, log_odds, dispersion = series
+    log_zero, _, log_t, log_odds, dispersion = series
     c, d_c = _coefficients(dispersion, last)
-    reach = apply("log", c[first] / c[last] * _NEGLIGIBLE) * (1 / (last - first))
+    first, c_first = constant(cut.first), cut.at(c)
+    reach = apply("log", c_first / c[last] * _NEGLIGIBLE) * (1.0 / (last - first))
     is_small = apply("less", log_t, reach)
-    zero, power = apply("exp", log_zero), _polynomial(t, [*[constant(0.0)] * first, c[first]])
-    below, above = _polynomial(t, c[:first]), _polynomial(t, c[first:])
-    lower = zero * below
+    zero, power = apply("exp", log_zero), cut.power()
+    below, above = cut.below(c), cut.above(c)
+    lower, inverse = zero * below, apply("reciprocal", c_first)
     if is_upper:
-        rest = where(is_small, above * apply("reciprocal", c[first]) - 1.0, -lower)
-        log_factor = where(is_small, log_zero + log_t * first + apply("log", c[first]), 0.0)
+        rest = where(is_small, above * inverse - 1.0, -lower)
+        log_factor = where(is_small, log_zero + log_t * first + apply("log", c_first), 0.0)
         share = apply("reciprocal", rest + 1.0)
-        by_odds = where(is_small, 1.0, zero * power) * share * first
+        by_odds = where(is_small, 1.0, zero * (power * c_first)) * share * first
     else:
-        upper = zero * power * above * apply("reciprocal", c[first])
-        rest, log_factor = where(is_small, -upper, below - 1.0), where(is_small, 0.0, log_zero)
-        share = apply("reciprocal", below)
-        by_odds = power * share * -first
+        rest = where(is_small, -(zero * power * above), below - 1.0)
+        log_factor, share = where(is_small, 0.0, log_zero), apply("reciprocal", below)
+        by_odds = power * c_first * share * -first
     slopes = [log_odds, by_odds]
     if dispersion is not None and not dispersion.is_constant:
-        d_zero, d_below = log_zero * apply("reciprocal", dispersion), _polynomial(t, d_c[:first])
+        d_zero, d_below = log_zero * apply("reciprocal", dispersion), cut.below(d_c)
         if is_upper:
-            d_above = _polynomial(t, d_c[first:]) * apply("reciprocal", c[first])
-            d_lower = zero * d_below + lower * d_zero
+            d_above, d_lower = cut.above(d_c) * inverse, zero * d_below + lower * d_zero
             slopes += dispersion, where(is_small, d_zero + d_above * share, -(d_lower * share))
         else:
             slopes += dispersion, d_zero + d_below * share
@@ -100,10 +153,3 @@ def _coefficients(dispersion: Node | None, last: int) -> tuple[list[Node], list[
         d_c.append((d_c[k] * factor + c[k]) * (1 / (k + 1)))
         c.append(c[k] * factor * (1 / (k + 1)))
     return c, d_c
-
-
-def _polynomial(t: Node, coefficients: Sequence[Node]) -> Node:
-    total = coefficients[-1]
-    for coefficient in coefficients[-2::-1]:
-        total = total * t + coefficient
-    return total

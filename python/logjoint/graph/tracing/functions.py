@@ -16,8 +16,11 @@ from logjoint.graph.ops import linalg as linalg_ops
 from logjoint.graph.ops.formula import find_formula
 from logjoint.graph.tracing import indexing, linalg, reductions, ufuncs
 from logjoint.graph.tracing.concrete import as_numbers
+from logjoint.graph.tracing.data import Array, Data
 from logjoint.graph.tracing.reductions import Axes
 from logjoint.graph.tracing.traced import Traced, as_node, as_traced, is_traced
+
+_ARRAYS = (np.ndarray, Array, Data)
 
 
 def _concrete_or_traced(function: Callable[..., Traced]) -> Callable[..., Any]:
@@ -127,23 +130,35 @@ def cholesky(a: Any) -> Traced:
     return linalg.cholesky(as_traced(a))
 
 
-@_concrete_or_traced
-def solve_triangular(a: Any, b: Any, trans: int | str = 0, lower: bool = False) -> Traced:
+def solve_triangular(a: Any, b: Any, trans: int | str = 0, lower: bool = False) -> Any:
     """Solve a x = b, or with `trans` a.T x = b. As in SciPy, `a` is upper unless `lower`."""
-    transposed = trans not in (0, "N")
-    if not lower:
-        a, transposed = as_traced(a).mT, not transposed
-    return linalg.solved(linalg_ops.solve_lower, a, b, transposed=transposed)
+    transposed = (trans not in (0, "N")) == bool(lower)
+    if not _is_one_system(a, b):
+        return _solve_triangular(a, b, transposed, lower)
+    arrays = (a if lower else a.T, b.reshape(len(b), -1))
+    return _core.run_routine("solve_lower", arrays, arrays[1].shape, (transposed,)).reshape(b.shape)
+
+
+def _is_one_system(a: Any, b: Any) -> bool:
+    """Whether these are a matrix and its right sides as plain doubles, which need no graph."""
+    are_doubles = type(a) in _ARRAYS and type(b) in _ARRAYS and a.dtype == b.dtype == float
+    return are_doubles and 0 < b.ndim <= 2 and b.size > 0 and a.shape == (len(b), len(b))
 
 
 @_concrete_or_traced
-def cho_solve(factor_and_lower: tuple[Any, bool], b: Any) -> Traced:
+def _solve_triangular(a: Any, b: Any, transposed: bool, lower: bool) -> Traced:
+    factor = a if lower else as_traced(a).mT
+    return linalg.solved(linalg_ops.solve_lower, factor, b, transposed=transposed)
+
+
+def cho_solve(factor_and_lower: tuple[Any, bool], b: Any) -> Any:
     """Solve a x = b, given the Cholesky factor of `a` and whether it is the lower one."""
     factor, lower = factor_and_lower
-    columns = as_traced(b)[:, None] if np.ndim(b) == 1 else as_traced(b)
+    sides = as_traced(b) if is_traced(b) else as_numbers(b)
+    columns = sides[:, None] if sides.ndim == 1 else sides
     half = solve_triangular(factor, columns, int(not lower), lower)
     whole = solve_triangular(factor, half, int(lower), lower)
-    return whole[..., 0] if np.ndim(b) == 1 else whole
+    return whole[..., 0] if sides.ndim == 1 else whole
 
 
 @_concrete_or_traced

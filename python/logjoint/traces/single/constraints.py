@@ -29,6 +29,7 @@ class Constraints:
         self._spelling = spelling
         self._usage = Usage(values) if isinstance(values, ValueTree) else None
         pairs = [] if isinstance(values, ValueTree) else values
+        self.is_empty = self._usage is None and not pairs
         self._by_address = dict(pairs)
         self._taken: set[VarName] = set()
         self._depths: dict[tuple[str, ...], int] = {}

@@ -58,6 +58,7 @@ class Rerun(ConcreteRun):
     ) -> None:
         super().__init__(model)
         self.rng, self.constraints, self.selection = rng, constraints, selection
+        self._has_constraints = not constraints.is_empty
         self._near = nearby(selection).near if selection else None
         self.old_loops: Sequence[LoopRecord]
         old_model, self.old_top, self.old_loops = old or (None, {}, ())
@@ -95,7 +96,7 @@ class Rerun(ConcreteRun):
                 site.value.flags.writeable = False
             if site.origin is not _KEPT and self._sites is self.top:
                 self._is_unchanged = False
-        elif self.constraints.touch(site):
+        elif self._has_constraints and self.constraints.touch(site):
             raise ModelError(f"'{site.address}' {complaints.OBSERVED}", site.line)
         self._sites[site.address] = site
         self.visited.append(site)
@@ -107,7 +108,7 @@ class Rerun(ConcreteRun):
                     raise Impossible
 
     def _latent(self, site: Site) -> Any:
-        given = self.constraints.take(site)
+        given = self.constraints.take(site) if self._has_constraints else None
         if given is not None and given[1] is None:
             return as_site_value(site, checked_numbers(site, given[0]))
         value, known = self._kept(site) if self.replaced or self.old_loops else (0.0, NONE)
@@ -207,8 +208,9 @@ class Rerun(ConcreteRun):
         rows = zip(*(nests.leaves(record.y) for record in changed.values()), strict=True)
         columns = []
         for column, new in zip(nests.leaves(old.ys), map(np.array, rows), strict=True):
-            columns.append(column.astype(np.result_type(column, new)))
-            columns[-1][list(changed)] = new
+            edited = np.array(column, np.result_type(column, new))
+            edited[list(changed)] = new
+            columns.append(edited.view(type(column)))
         return old.replaced(changed, nests.refill(old.ys, columns))
 
     def log_weight(self) -> float:
@@ -263,6 +265,8 @@ def _copied(nest: Any) -> Any:
 
 
 def _is_same(first: Any, second: Any) -> bool:
+    if isinstance(first, float) and isinstance(second, float):
+        return first == second
     pairs = zip(nests.leaves(first), nests.leaves(second), strict=True)
     return all(
         a == b if isinstance(a, float) and isinstance(b, float) else np.array_equal(a, b)
