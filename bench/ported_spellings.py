@@ -43,7 +43,6 @@ def garch(T: int = 500) -> Spellings:
 
 
 def change_point(T: int = 300) -> Spellings:
-    """The latent takes a running total from each end, where one of the differences would do."""
     y, times = np.random.default_rng(2).poisson(2, T), np.arange(T)
 
     def rates():
@@ -206,5 +205,5 @@ def zeros_trick(N: int = 1000) -> Spellings:
     return spellings([family], x, y) | in_bugs(text, N=N, x=x, y=y, zero=np.zeros(N))
 
 
-SLOW = (change_point, ordinal, ratings, panel, zeros_trick)
-GROUPS = {x.__name__: x for x in (garch, survival, seasons, *SLOW)}
+SLOW = (ordinal, ratings, panel, zeros_trick)
+GROUPS = {x.__name__: x for x in (garch, change_point, survival, seasons, *SLOW)}

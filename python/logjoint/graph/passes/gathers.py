@@ -13,7 +13,7 @@ from logjoint.graph.ops.movement import (
     strided,
 )
 from logjoint.graph.passes.row_terms import Rows
-from logjoint.graph.strides import placement, reach, row_major
+from logjoint.graph.strides import placement, positions, reach, row_major
 
 
 def push_into_gathers(node: Node) -> Node | None:
@@ -92,6 +92,9 @@ def _gather(node: Node) -> Node | None:
         if table.ndim == 1:
             source = reshape(inner.args[0], (inner.args[0].size,))
             return gather(source, flat_positions(inner).ravel()[rows])
+    if table.ndim == 1 < inner.ndim and inner.op == "view" and index.size <= table.size:
+        source = reshape(inner.args[0], (-1,))
+        return gather(source, positions(inner.attr, inner.shape).ravel()[rows])
     if index.size == 1 or (table.ndim == 1 and _may_be_evenly_spaced(rows)):
         return evenly_picked(table, flat_positions(node))
     return None

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from operator import attrgetter
 from typing import NamedTuple
 
-from logjoint.graph.node import Node, not_among
+from logjoint.graph.node import Node, not_among, number
 from logjoint.graph.ops.movement import is_tiled
 
 INFINITY = math.inf
@@ -87,6 +87,10 @@ def _of_sums(terms: Range, at_least_one: bool) -> tuple[float, float]:
     return lowest, INFINITY if terms.highest > 0 else 0.0
 
 
+def _tests_for_positive(condition: Node, x: Node) -> bool:
+    return condition.op == "less" and condition.args[1] is x and number(condition.args[0]) == 0
+
+
 class Ranges:
     def __init__(self, finite: Iterable[Node] = ()) -> None:
         """Nothing is known of an input unless it is among the `finite`."""
@@ -110,6 +114,8 @@ class Ranges:
             )
         args = list(map(self._known.__getitem__, node.args))
         is_regular = all(map(_IS_REGULAR, args))
+        if node.op == "where" and _tests_for_positive(*node.args[:2]):
+            args[1] = Range(max(args[1].lowest, TINY), max(args[1].highest, TINY), is_regular)
         if node.op in _BOUNDS:
             lowest, highest = _BOUNDS[node.op](*args)
             is_regular &= args[-1].lowest >= _DOMAINS.get(node.op, -INFINITY)

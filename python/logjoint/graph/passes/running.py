@@ -47,7 +47,11 @@ def nested_product(matrix: Array, vector: Node) -> Node | None:
     if np.count_nonzero(matrix) > np.count_nonzero(members):
         return None
     order = _nesting_order(members)
-    return None if order is None else running_totals(pick(vector, order), members.sum(axis=1))
+    if order is None:
+        return None
+    if (np.diff(order) == -1).all():  # Suffixes need no copy in reverse.
+        return pick(affine_states(1.0, vector, 0.0, backwards=True), (~members).sum(axis=1))
+    return running_totals(pick(vector, order), members.sum(axis=1))
 
 
 def _nesting_order(members: Array) -> Array | None:
