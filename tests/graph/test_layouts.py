@@ -216,3 +216,22 @@ def test_a_table_of_effects_takes_no_exponential_for_each_cell(link):
     (cells,) = re.findall(r"loop \[(?:40, 10|10, 40)\]:\n((?:  .*\n)+)", program)
     assert "exp" not in cells
     assert "decay" not in cells
+
+
+def test_picks_from_a_transpose_are_right():
+    is_seen = RNG.uniform(size=(12, 9)) < 0.6
+
+    def terms(x):
+        return np.sin(np.cumsum(x.reshape(9, 12), axis=0).T[is_seen]) * np.arange(is_seen.sum())
+
+    assert_is_sum_of(factor_of(terms, 108), terms)
+
+
+def test_counts_that_are_all_zero_take_no_logarithm():
+    def likelihood(x):
+        lj.sample("y", lj.Poisson(rate=x[0] + np.sin(x[1] * Y)), obs=np.zeros(N, int))
+
+    density = density_of(likelihood, 2)
+    assert_matches(density, lambda x: -np.sum(x[0] + np.sin(x[1] * Y)), np.array([1.5, 0.7]))
+    assert density([0.5, 0.7]) == -np.inf
+    assert "log" not in density.explain().split("\n", 1)[1]
