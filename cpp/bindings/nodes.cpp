@@ -2,19 +2,14 @@
 // directly, because pybind11's dispatch would take longer than their work.
 #include "bindings/nodes.hpp"
 
-#include <structmember.h>
-
 #include <algorithm>
 #include <cmath>
 #include <cstddef>
 #include <cstdint>
-#include <new>
 #include <string>
 
 namespace logjoint::graph {
 namespace {
-
-using Objects = std::span<PyObject* const>;
 
 constexpr py::ssize_t kLongestSearched = 32;
 
@@ -24,10 +19,6 @@ struct {
   PyTypeObject *base, *node;
   PyObject *active_builder, *folded, *broadcast_shapes;
 } known{};
-
-Objects items_of(PyObject* tuple) {
-  return {PySequence_Fast_ITEMS(tuple), static_cast<std::size_t>(PyTuple_GET_SIZE(tuple))};
-}
 
 py::type_error unexpected(const char* expected, PyObject* given) {
   return py::type_error(std::string("expected ") + expected + ", got " + Py_TYPE(given)->tp_name);
@@ -158,39 +149,7 @@ py::object remake(Objects given, PyObject*) {
 
 py::object apply(Objects given, PyObject* attr) {
   expect_count(given, 1, given.size());
-  std::vector<py::object> nodes;  // Python code must not meet a tuple that is half filled.
-  nodes.reserve(given.size());
-  py::object shape = py::tuple();
-  for (PyObject* operand : given.subspan(1)) {
-    nodes.push_back(Py_TYPE(operand) == known.node ? owned(Py_NewRef(operand))
-                                                   : make_constant(operand));
-    const Node* node = as_node(nodes.back());
-    if (node->is_scalar()) continue;
-    if (py::len(shape) == 0) {
-      shape = owned(Py_NewRef(node->shape));
-    } else if (shape.not_equal(py::handle(node->shape))) {
-      shape = call_with(known.broadcast_shapes, shape.ptr(), node->shape);
-    }
-  }
-  const py::tuple args(nodes.size());
-  for (std::size_t k = 0; k < nodes.size(); ++k) {
-    PyTuple_SET_ITEM(args.ptr(), k, nodes[k].release().ptr());
-  }
-  return make_node(given[0], args.ptr(), shape.ptr(), attr);
-}
-
-template <class Function>
-PyObject* reporting_errors(Function function) {
-  try {
-    return function().release().ptr();
-  } catch (py::error_already_set& error) {
-    error.restore();
-  } catch (const py::builtin_exception& error) {
-    error.set_error();
-  } catch (const std::exception&) {
-    PyErr_NoMemory();
-  }
-  return nullptr;
+  return elementwise(given[0], given.subspan(1), attr);
 }
 
 // The one keyword that a maker may be given is `attr`.
@@ -261,11 +220,7 @@ PyTypeObject* node_base() {
                          {Py_tp_traverse, reinterpret_cast<void*>(&traverse)},
                          {Py_tp_members, static_cast<void*>(members)},
                          {}};
-  PyType_Spec spec{
-      "logjoint._core.NodeFields", sizeof(Node), 0,
-      Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE | Py_TPFLAGS_HAVE_GC | Py_TPFLAGS_IMMUTABLETYPE,
-      slots};
-  return reinterpret_cast<PyTypeObject*>(owned(PyType_FromSpec(&spec)).release().ptr());
+  return base_class("logjoint._core.NodeFields", sizeof(Node), slots);
 }
 
 void define_nodes(const py::type& kind, py::object builder, py::function folded,
@@ -302,6 +257,28 @@ const Binding kNodesBinding([](py::module_& module) {
 });
 
 }  // namespace
+
+py::object elementwise(PyObject* op, Objects operands, PyObject* attr) {
+  std::vector<py::object> nodes;  // Python code must not meet a tuple that is half filled.
+  nodes.reserve(operands.size());
+  py::object shape = py::tuple();
+  for (PyObject* operand : operands) {
+    nodes.push_back(Py_TYPE(operand) == known.node ? owned(Py_NewRef(operand))
+                                                   : make_constant(operand));
+    const Node* node = as_node(nodes.back());
+    if (node->is_scalar()) continue;
+    if (py::len(shape) == 0) {
+      shape = owned(Py_NewRef(node->shape));
+    } else if (shape.not_equal(py::handle(node->shape))) {
+      shape = call_with(known.broadcast_shapes, shape.ptr(), node->shape);
+    }
+  }
+  const py::tuple args(nodes.size());
+  for (std::size_t k = 0; k < nodes.size(); ++k) {
+    PyTuple_SET_ITEM(args.ptr(), k, nodes[k].release().ptr());
+  }
+  return make_node(op, args.ptr(), shape.ptr(), attr);
+}
 
 Node* as_node(py::handle object) {
   if (Py_TYPE(object.ptr()) != known.node && !PyObject_TypeCheck(object.ptr(), known.base)) {

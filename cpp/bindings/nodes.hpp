@@ -9,6 +9,7 @@
 
 #include "bindings/binding.hpp"
 #include "bindings/gil.hpp"
+#include "structmember.h"
 
 namespace logjoint::graph {
 
@@ -34,6 +35,9 @@ struct Node {
 // TypeError if the object is not one.
 Node* as_node(py::handle object);
 
+// The node for an elementwise op on nodes, numbers or arrays.
+py::object elementwise(PyObject* op, std::span<PyObject* const> operands, PyObject* attr);
+
 // The nodes that some roots depend on, arguments first. Node k's arguments are those numbered in
 // `arguments` from `starts[k]` to `starts[k + 1]`.
 struct Numbering {
@@ -57,12 +61,42 @@ inline py::object owned(PyObject* result) {
   return py::reinterpret_steal<py::object>(result);
 }
 
+using Objects = std::span<PyObject* const>;
+
+inline Objects items_of(PyObject* tuple) {
+  return {PySequence_Fast_ITEMS(tuple), static_cast<std::size_t>(PyTuple_GET_SIZE(tuple))};
+}
+
+// For a function that Python calls directly, without pybind11.
+template <class Function>
+PyObject* reporting_errors(Function function) {
+  try {
+    return function().release().ptr();
+  } catch (py::error_already_set& error) {
+    error.restore();
+  } catch (const py::builtin_exception& error) {
+    error.set_error();
+  } catch (const std::exception&) {
+    PyErr_NoMemory();
+  }
+  return nullptr;
+}
+
 // `call_python` without a tuple.
 template <class... Objects>
 py::object call_with(py::handle function, Objects*... given) {
   const std::array<PyObject*, sizeof...(given)> all{given...};
   return owned(
       unless_python_exits(PyObject_Vectorcall, function.ptr(), all.data(), all.size(), nullptr));
+}
+
+// For a class in Python to derive from. It lasts as long as the process.
+inline PyTypeObject* base_class(const char* name, int size, PyType_Slot* slots) {
+  PyType_Spec spec{
+      name, size, 0,
+      Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE | Py_TPFLAGS_HAVE_GC | Py_TPFLAGS_IMMUTABLETYPE,
+      slots};
+  return reinterpret_cast<PyTypeObject*>(owned(PyType_FromSpec(&spec)).release().ptr());
 }
 
 // Equal texts are then one object, which lasts as long as the process.

@@ -3,6 +3,7 @@
 import gc
 import pickle
 import weakref
+from contextlib import suppress
 
 import numpy as np
 import pytest
@@ -12,6 +13,7 @@ from logjoint.graph import build as g
 from logjoint.graph.evaluate import evaluate
 from logjoint.graph.node import Node, remake, substitute, topological
 from logjoint.graph.passes.vectorise.table import CycleError, Table
+from logjoint.graph.tracing import Traced
 
 X = g.placeholder((3,), "x")
 
@@ -119,3 +121,19 @@ def test_a_walk_may_be_made_during_another():
 def test_numbers_that_are_not_in_a_table_are_refused(call):
     with pytest.raises((IndexError, ValueError)):
         call(Table([-X], {}).native, np.zeros(2, np.int64))
+
+
+@pytest.mark.parametrize("field", ["_node", "shape", "dtype", "window"])
+@pytest.mark.parametrize("damage", [delattr, lambda traced, field: setattr(traced, field, 1)])
+def test_a_damaged_traced_array_raises_or_computes(field, damage):
+    traced, whole = Traced(X), Traced(X)
+    damage(traced, field)
+    for compute in (lambda: traced * 2.0, lambda: whole - traced, lambda: 1 / traced):
+        with suppress(TypeError, AttributeError):
+            assert compute().shape == (3,)
+
+
+@pytest.mark.parametrize("arguments", [(), (None,), (X, float, 1)])
+def test_a_traced_array_needs_a_node(arguments):
+    with pytest.raises(TypeError):
+        Traced(*arguments)

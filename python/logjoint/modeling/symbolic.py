@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from logjoint.distributions.family import Family
 from logjoint.errors import ModelError
 from logjoint.graph import build as g
 from logjoint.graph.collector import collector_paused
@@ -24,6 +25,9 @@ from logjoint.modeling.site_graph import SiteGraph, total
 from logjoint.modeling.symbolic_loops import SymbolicRun
 from logjoint.modeling.variables import Variable, assemble_variables
 from logjoint.values import VarName
+from logjoint.values.indices import Shape, is_single
+
+_NUMBERS = (float, int, np.number, np.bool_)
 
 
 @dataclass(eq=False, repr=False)
@@ -99,17 +103,26 @@ def _nodes_of(paths: list[Path]) -> list[Node]:
 class _Scout(SymbolicRun):
     """Takes a model's branches. Outside scans, it neither checks sites nor records them."""
 
-    def sample(self, address: Any, distribution: Any, obs: Any, *rest: Any, **named: Any) -> Any:
-        if isinstance(obs, float | int | np.number) and not self.scope.conditionings:
-            return as_operand(obs)
-        return super().sample(address, distribution, obs, *rest, **named)
+    def sample(
+        self, address: Any, distribution: Any, obs: Any, shape: Any, dims: Any, line: str | None
+    ) -> Any:
+        if self.loop is None and not self.scope.conditionings:
+            if isinstance(obs, _NUMBERS):
+                return as_operand(obs)
+            is_one = obs is shape is dims is None and isinstance(distribution, Family)
+            if is_one and not distribution.batch_shape and is_single(self.qualify(address).index):
+                return _unknown(distribution, ())
+        return super().sample(address, distribution, obs, shape, dims, line)
 
     def visit(self, site: Site) -> None:
         if self.loop is not None:
             super().visit(site)
         elif site.value is None:
-            kind = int if site.distribution.is_discrete else float
-            site.value = symbol(g.placeholder(site.shape), kind)
+            site.value = _unknown(site.distribution, site.shape)
 
     def visit_part(self, whole: Site, part: Part) -> None:
         self.visit(part.site)
+
+
+def _unknown(distribution: Any, shape: Shape) -> Any:
+    return symbol(g.placeholder(shape), int if distribution.is_discrete else float)

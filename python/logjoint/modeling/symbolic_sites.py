@@ -81,7 +81,11 @@ class SiteRecorder(Run):
         before, distribution, given = decisions(), site.distribution, site.value
         address, role = site.address, site.role
         site.line = site.line or user_line(_FRAMES_TO_MODEL)
-        dynamic = self._numbered(site) if address.index and address.is_dynamic else ()
+        dynamic = (
+            ()
+            if indices.is_single(address.index) or not address.is_dynamic
+            else self._numbered(site)
+        )
         dtype = FLOAT
         if distribution is not None:
             check_parameters(site)

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from logjoint import _core
 from logjoint.errors import ModelError
 from logjoint.graph import build as g
 from logjoint.graph.node import Node, apply, constant
@@ -34,34 +35,27 @@ _METHODS_LIKE_FUNCTIONS = (
     "nonzero prod ravel repeat round searchsorted squeeze std sum swapaxes take trace var"
 )
 _OTHER_METHODS = "astype conj fill flatten item reshape sort tolist transpose"
-# With a real number on either side, each of these is one op.
+# On real numbers, each of these is one op, which the core makes: it is most of what a loop does.
 _ARITHMETIC = {"add": "add", "subtract": "sub", "multiply": "mul", "divide": "div"}
 
 
 def _operator(name: str, reflected: bool = False) -> Callable[["Traced", Any], "Traced"]:
-    op, is_power = _ARITHMETIC.get(name, ""), name == "power" and not reflected
+    is_power = name == "power" and not reflected
 
     def method(self: "Traced", other: Any) -> Any:
-        kind = type(other)
-        if kind is Traced:
-            operand = other.node if other.shape or other.window else other._node
-        elif kind in NUMBERS:
-            operand = float(other)
-        elif other is None or getattr(other, "__array_ufunc__", True) is None:
-            return NotImplemented
-        else:
-            return method(self, as_traced(other))
-        try:
-            if op and self.dtype is FLOAT:  # This is most of what a long loop does.
-                own = self.node if self.shape or self.window else self._node
-                return Traced(apply(op, operand, own) if reflected else apply(op, own, operand))
-            if is_power and kind is int and other == 2 and self.dtype is FLOAT:
-                return Traced(applied("square", self))
+        if is_power and type(other) is int and other == 2 and self.dtype is FLOAT:
+            return Traced(applied("square", self))
+        if type(other) is not Traced:
+            if other is None or getattr(other, "__array_ufunc__", True) is None:
+                return NotImplemented
             other = as_traced(other)
+        try:
             return UFUNCS[name](other, self) if reflected else UFUNCS[name](self, other)
         except ValueError as error:
             blame(name, (other, self) if reflected else (self, other), error)
 
+    if name in _ARITHMETIC:
+        return _core.real_arithmetic(_ARITHMETIC[name], reflected, method)
     return method
 
 
@@ -85,35 +79,49 @@ def _operators(name: str) -> tuple[Callable[["Traced", Any], "Traced"], ...]:
     return plain, _operator(name, reflected=True), in_place
 
 
-class Traced:
+if TYPE_CHECKING:
+
+    class TracedFields:
+        _node: Node
+        shape: tuple[int, ...]
+        dtype: np.dtype[Any]
+        window: Window | None
+        row_values: NDArray[Any] | None
+        # The elements read so far, if it is never written; or the functions taken of a scalar.
+        made: dict[Any, Node] | None
+
+        def __init__(self, node: Node, dtype: np.dtype[Any] = FLOAT, /) -> None: ...
+
+        @property
+        def node(self) -> Node:
+            """What the array holds now; a later assignment does not change the node."""
+
+else:
+    TracedFields = _core.traced_fields(FLOAT)
+
+
+class Traced(TracedFields):
     """An array of float64, int64 or bool whose value is known only at run time."""
 
-    __slots__ = ("_node", "dtype", "made", "row_values", "shape", "window")
+    __slots__ = ()
     # pandas leaves an operator to the side with the higher priority.
     __pandas_priority__ = 10_000
 
-    def __init__(self, node: Node, dtype: np.dtype[Any] = FLOAT) -> None:
-        self._node = node
-        self.shape: tuple[int, ...] = node.shape
-        self.dtype = dtype
-        self.window: Window | None = None
-        self.row_values: NDArray[Any] | None = None
-        # The elements read so far, if it is never written; or the functions taken of a scalar.
-        self.made: dict[Any, Node] | None = None
-
-    @property
-    def node(self) -> Node:
-        """What the array holds now; a later assignment does not change the node."""
+    def _current_node(self) -> Node:
+        """The `node` of an array that has a window, or another shape than `_node`."""
         window = self.window
         if window is not None and window.sources_seen != len(window.cells.sources):
             self._node = window.cells.read(window.positions)
             window.sources_seen = len(window.cells.sources)
-        if self.shape and self.shape != self._node.shape:  # A setter would slow every reading.
+        if self.shape != self._node.shape:  # A setter would slow every reading.
             raise faults.TracingError(
                 "the shape of a value that depends on a parameter cannot be assigned. Write "
                 f"x = x.reshape({self.shape})"
             )
         return self._node
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Traced, (self.node, self.dtype)
 
     def memory(self) -> Window:
         if self.window is None:
@@ -405,7 +413,7 @@ def as_traced(x: Any) -> Traced:
 def as_node(x: Any) -> Node:
     """The node for a traced value, a number, an array, nested lists or an array of objects."""
     if type(x) is Traced:
-        return x.node if x.shape or x.window else x._node
+        return x.node
     return constant(x) if type(x) is float else as_traced(x).node
 
 
