@@ -112,7 +112,8 @@ class Composed(Distribution):
             raise self._error(f"expected {name}{position or ''} to be {expected}, got {got}")
 
     def _require_in(self, name: str, support: Support) -> None:
-        if not isinstance(getattr(self, name), Traced):
+        value = getattr(self, name)
+        if not isinstance(value, Traced) and not (type(value) is float and support.contains(value)):
             self._require(name, support.contains, support.describe())
 
     def _error(self, problem: str) -> ModelError:

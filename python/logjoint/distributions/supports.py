@@ -212,6 +212,10 @@ class Counts(Support):
 
     def contains(self, x: Any) -> Any:
         x = as_operand(x)
+        is_short = isinstance(x, np.ndarray) and x.ndim == 1 and x.size <= SHORT_VECTOR
+        if is_short and x.dtype.kind == "i" and type(self.total) is float:
+            listed = x.tolist()
+            return np.bool_(min(listed, default=0) >= 0 and sum(listed) == self.total)
         counts = Integers(0).contains(x).all(axis=-1)
         return counts if isinstance(self.total, Traced) else counts & (x.sum(-1) == self.total)
 
