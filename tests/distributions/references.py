@@ -113,7 +113,8 @@ def integral(log_function, start, end, scale):
 def skew_normal_tails(z, skew):
     if abs(z * skew) > 1e8 or abs(z) > 1e8:
         raise OutOfReachError
-    if z > 0:
+    # Not at 0, which many points are so close to that a difference would span both integrals.
+    if z * (1 + abs(skew)) > 1e-3:
         return skew_normal_tails(-z, -skew)[::-1]
 
     def log_density(t):

@@ -328,13 +328,16 @@ def test_a_tail_is_not_summed_from_beyond_its_support(n):
         ("student_t", (5e197, 2.5e-190, -1.6e21, 8e295)),
         ("negative_binomial", (1.52790400871204e81, 1.52790400871204e81, 6.985105432134804e192)),
         ("negative_binomial", (0.0, 2.4e76, 6.7e99)),
+        ("von_mises", (0.98, 0.98, 7.5e227)),
     ],
 )
 def test_where_a_step_would_underflow_or_cancel(name, point):
     formula, steps = _core.Formula(f"{name}.logpdf"), np.array(natural_steps(BY_NAME[name], point))
     value, slopes = truth(BY_NAME[name].logpdf, point, steps)
-    assert error(formula(*point), value) < VALUE_TOLERANCE
-    assert error(formula.partials(*point) * steps, slopes).max() < SLOPE_TOLERANCE
+    program = compiled(f"{name}.logpdf", formula.arity)
+    for got, gradient in (formula(*point), formula.partials(*point)), program(np.array(point)):
+        assert error(got, value) < VALUE_TOLERANCE
+        assert error(gradient * steps, slopes).max() < SLOPE_TOLERANCE
 
 
 @pytest.mark.parametrize(("lower", "width"), [(-1, 1.5), (3, 1e-9), (1e6, 2), (1e6, np.inf)])

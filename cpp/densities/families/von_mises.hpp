@@ -22,7 +22,7 @@ struct VonMises : Continuous {
   static Terms<T> logpdf(T x, T loc, T concentration) {
     return {-2.0 * concentration * square(sin(0.5 * (x - loc))) -
                 log(call<ScaledBessel<0>>(concentration)) - 2 * kLogRootTwoPi,
-            concentration >= 0.0};
+            (concentration >= 0.0) & (concentration < kModerate)};
   }
 
   template <Scalar T>
