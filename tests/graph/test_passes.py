@@ -181,3 +181,33 @@ def test_like_functions_of_scalars_share_a_register(count):
     values = RNG.normal(size=count)
     expected = np.log1p(np.exp(values) * (np.arange(count) + 2))
     assert compile_function(inputs, outputs)(*values) == pytest.approx(expected, rel=1e-14)
+
+
+EXTREMES = np.r_[200, np.linspace(-1, 1, 39)]
+COMPARED = {
+    "a huge exponential": (lambda x: np.exp(x) + x > 1, [700.0]),
+    "the logarithm of zero": (lambda x: np.log(x) + x < 1, [0.0]),
+    "of a subnormal": (lambda x: np.log(x) + x < 1, [1e-310]),
+    "log1p": (lambda x: np.log1p(x) + x < 1, [-1.0]),
+    "a table": (lambda x: np.exp(x[:20, None] + x[20:]) + 1 > 2, EXTREMES),
+    "of chances": (lambda x: special.expit(x[:20, None] + x[20:]) > 0.5, EXTREMES),
+}
+
+
+@pytest.mark.parametrize("name", COMPARED)
+def test_a_function_that_is_compared_is_right_at_the_extremes(name):
+    test, x = COMPARED[name]
+    density = density_of(lambda x: lj.factor("f", np.where(test(x), -1.0, 0.0)), len(x))
+    with np.errstate(divide="ignore"):
+        expected = -np.sum(test(np.asarray(x)))
+    assert density(x) == density.value_and_grad(x)[0] == expected
+
+
+def test_a_function_that_a_scan_compares_is_right_at_the_extremes():
+    def likelihood(x):
+        def step(total, row):
+            return np.where(np.log(row * total) + total < 1, total + 1, np.sin(total)), None
+
+        lj.factor("f", lj.scan(step, x[0], np.zeros(20))[0])
+
+    assert density_of(likelihood, 1)([2.0]) == 22

@@ -84,7 +84,13 @@ def _indicators(ranges: Ranges, node: Node) -> Node | None:
     return gather(coefficients, is_one.argmax(axis=-1))
 
 
+def _never_negative(ranges: Ranges, node: Node) -> Node | None:
+    x, bound = node.args
+    return zeros(node.shape) if number(bound) == 0 and ranges[x].lowest >= 0 else None
+
+
 _FOR_VALUES = {
+    "less": _never_negative,
     "design": _indicators,
     "mul": _switched_off,
     "log": _log_of_tables,

@@ -7,6 +7,7 @@ from logjoint.graph.node import Node, apply, make, number, topological
 from logjoint.graph.ops.elementwise import where
 from logjoint.graph.ops.movement import broadcast_to
 from logjoint.graph.ops.reduction import reduce_sum, spelt_out_logsumexp
+from logjoint.graph.passes.lost_nans import EXACT, mark_exact
 from logjoint.graph.passes.ranges import Ranges
 from logjoint.graph.passes.rewrite import rewrite
 from logjoint.graph.passes.separable import separate_exponentials
@@ -41,6 +42,8 @@ def for_functions(node: Node) -> Node | None:
 
 
 def for_densities(roots: list[Node]) -> list[Node]:
+    with rules_paused():
+        roots = mark_exact(roots)
     # Sums first, since they must see which function they sum.
     roots = rewrite(separate_exponentials(roots), _sum_of_logs)
     order = topological(roots)
@@ -56,7 +59,8 @@ def for_densities(roots: list[Node]) -> list[Node]:
 
     def inverted(node: Node) -> Node | None:
         """exp(-x) as 1 / exp(x), if that is needed anyway."""
-        if node.op == "exp" and _is_negated(node.args[0]) and -node.args[0] in exponents:
+        is_free = node.op == "exp" and node.attr != EXACT
+        if is_free and _is_negated(node.args[0]) and -node.args[0] in exponents:
             return apply("reciprocal", apply("quick_exp", -node.args[0]))
         return None
 
@@ -78,7 +82,7 @@ def _quickly(node: Node) -> Node | None:
         return larger + apply("log1p_of_fraction", small)
     if node.op == "tanh_slope":
         return 1.0 - apply("square", apply("tanh", *node.args))
-    if node.op in ("exp", "log", "log1p"):
+    if node.op in ("exp", "log", "log1p") and node.attr != EXACT:
         return apply(f"quick_{node.op}", *node.args)
     return without_derivative_marks(node)
 

@@ -23,7 +23,7 @@ from logjoint.graph.passes.simplify import as_logit
 _COMPARISONS = ("less", "less_equal", "equal", "not_equal")
 _ALL, _FIRST, _SECOND = slice(None), slice(1), slice(1, 2)
 # The arguments whose NaN, or whose last bit, may change a result without a sign.
-_SENSITIVE = {
+SENSITIVE = {
     **dict.fromkeys((*_COMPARISONS, "floor", "argsort", "callback", "random_draw"), _ALL),
     "where": _FIRST,
     "gather": _SECOND,
@@ -106,8 +106,8 @@ def _used_and_exact(
         used.update(args)
         if node in exact or (node.op == "scan" and _is_sensitive(node)):
             exact.update(args)
-        elif node.op in _SENSITIVE and not chosen:
-            exact.update(args[_SENSITIVE[node.op]])
+        elif node.op in SENSITIVE and not chosen:
+            exact.update(args[SENSITIVE[node.op]])
     return used, exact
 
 

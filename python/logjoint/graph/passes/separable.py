@@ -11,6 +11,7 @@ from logjoint.graph.node import Node, apply, constant, topological
 from logjoint.graph.ops.elementwise import where
 from logjoint.graph.ops.indexing import gather, has_fixed_rows, row_numbers
 from logjoint.graph.ops.movement import broadcast_to, reshape, rows
+from logjoint.graph.passes.lost_nans import EXACT
 from logjoint.graph.passes.rewrite import rewrite
 
 _FUNCTIONS = ("exp", "softplus", "expit")
@@ -25,7 +26,7 @@ Parts = dict[tuple[tuple[int, ...], Node | None], Node]
 
 def separate_exponentials(roots: Sequence[Node]) -> list[Node]:
     order = topological(roots)
-    calls = {x for x in order if x.op in _FUNCTIONS and x.size >= _FEWEST_ROWS}
+    calls = {x for x in order if x.op in _FUNCTIONS and x.size >= _FEWEST_ROWS and x.attr != EXACT}
     if not calls:
         return list(roots)
     hinged = {x.args[0] for x in calls if x.op == "softplus"}
