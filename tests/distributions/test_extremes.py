@@ -11,7 +11,7 @@ from distributions.scalar_cases import CASES
 from distributions.sweeps import FACTOR, error, log_tail, natural_steps, random_point, truth
 from logjoint import _core
 from logjoint.graph import build as g
-from logjoint.graph.compile import compile_density
+from logjoint.graph.compile import CompiledDensity
 
 VALUE_TOLERANCE = 2e-9
 SLOPE_TOLERANCE = 1e-8
@@ -29,7 +29,7 @@ def compiled(name, arity, data=()):
     """The formula after the passes: its first arguments are `data`, and the rest vary."""
     x = g.placeholder((arity - len(data),), "x")
     free = [g.view(x, lambda a, i=i: a[i]) for i in range(x.size)]
-    return compile_density(x, g.formula(name, *data, *free)).value_and_grad
+    return CompiledDensity(x, g.formula(name, *data, *free)).value_and_grad
 
 
 @pytest.mark.parametrize(("case", "suffix"), SWEPT, ids=str)

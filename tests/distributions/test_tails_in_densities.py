@@ -7,7 +7,7 @@ from logjoint._core import Formula
 
 from distributions.test_lane_tails import FAMILIES
 from logjoint.graph import build as g
-from logjoint.graph.compile import ALL_PASSES, compile_batched, compile_density, compile_function
+from logjoint.graph.compile import ALL_PASSES, BatchedFunction, CompiledDensity, compile_function
 
 
 def density_of(name, x, shapes, passes=ALL_PASSES):
@@ -15,7 +15,7 @@ def density_of(name, x, shapes, passes=ALL_PASSES):
     ends = np.cumsum([0, *shapes])
     flat = g.placeholder((ends[-1],), "x")
     parameters = [g.view(flat, lambda a, i=i: a[ends[i] : ends[i + 1]]) for i in range(len(shapes))]
-    return compile_density(flat, g.reduce_sum(g.formula(name, x, *parameters)), passes)
+    return CompiledDensity(flat, g.reduce_sum(g.formula(name, x, *parameters)), passes)
 
 
 @pytest.mark.parametrize("family", [x for x in FAMILIES if x[0] != "student_t"], ids=lambda x: x[0])
@@ -65,7 +65,7 @@ def test_small_counts_are_summed(count, dispersion, side):
     np.testing.assert_allclose(scaled, np.array(slopes, float), rtol=1e-9, atol=1e-9)
     # Each keeps its relative precision, also where it is nearly zero.
     mean = g.placeholder(())
-    (each,) = compile_batched([mean], [g.formula(name, count, mean, *rest)], [mean])(
+    (each,) = BatchedFunction([mean], [g.formula(name, count, mean, *rest)], [mean])(
         np.exp(log_means)
     )
     np.testing.assert_allclose(each, values.astype(float), rtol=2e-9)
@@ -92,7 +92,7 @@ def test_each_row_of_a_poisson_may_have_its_own_count(counts, side):
 def test_a_summed_tail_leaves_odd_parameters_to_the_formula(side):
     name, odd = f"negative_binomial.{side}", [-2.0, 0.0, 1e-9, 0.7, 1e30, np.inf, np.nan]
     inputs = [g.placeholder(()), g.placeholder(())]
-    function = compile_batched(inputs, [g.formula(name, 3.0, *inputs)], inputs)
+    function = BatchedFunction(inputs, [g.formula(name, 3.0, *inputs)], inputs)
     for point in ((mean, dispersion) for mean in odd for dispersion in odd):
         expected = Formula(name)(3.0, *point)
         np.testing.assert_allclose(

@@ -7,7 +7,7 @@ from scipy import special, stats
 import logjoint as lj
 from graph.rewrite_checks import GROUP, HITS, RNG, N, X, Y, assert_matches, density_of, longest_loop
 from logjoint.graph import build as g
-from logjoint.graph.compile import ALL_PASSES, compile_density, compile_function
+from logjoint.graph.compile import ALL_PASSES, CompiledDensity, compile_function
 
 NORMAL_MEANS = {
     "design": lambda x: lj.asarray(X) @ x[:3] + x[3],
@@ -134,7 +134,7 @@ def test_every_kind_of_access_at_every_length(length, passes):
 
 def test_fixed_inputs_follow_the_point_and_get_no_gradient():
     x, held = g.placeholder((2,)), g.placeholder(())
-    density = compile_density(x, g.reduce_sum(x * x) * held, fixed=[held])
+    density = CompiledDensity(x, g.reduce_sum(x * x) * held, fixed=[held])
     value, gradient = density.value_and_grad([1.0, 2.0, 3.0])
     assert (value, list(gradient)) == (15, [6, 12])
 

@@ -12,7 +12,7 @@ import numpy as np
 from scipy.special import logsumexp
 
 import logjoint as lj
-from logjoint.graph.compile import ALL_PASSES, compile_batched, compile_density, compile_function
+from logjoint.graph.compile import ALL_PASSES, BatchedFunction, CompiledDensity, compile_function
 from logjoint.graph.derivative import gradients
 from logjoint.graph.evaluate import evaluate
 
@@ -95,7 +95,7 @@ def check_functions(density, xs: np.ndarray) -> None:
         outputs = target.resolve(nodes)
         expected = evaluate(outputs, {target.x: xs[-1]})
         one = compile_function([target.x], outputs)(xs[-1])
-        many = compile_batched([target.x], outputs, [target.x])(xs)
+        many = BatchedFunction([target.x], outputs, [target.x])(xs)
         for single, rows, truth in zip(one, many, expected, strict=True):
             agree("function", single, truth)
             agree("batched function", rows[-1], truth)
@@ -126,7 +126,7 @@ def compare(program: Program, passes_off: Iterable[str]) -> None:
     variants |= {f"without {name}": ALL_PASSES - {name} for name in passes_off}
     for name, passes in variants.items():
         whole = passes == ALL_PASSES
-        compiled = density if whole else compile_density(target.x, target.log_density, passes)
+        compiled = density if whole else CompiledDensity(target.x, target.log_density, passes)
         for where, (value, gradient) in truths.items():
             got, slack = compiled.value_and_grad(points[where]), 100 if where else 1
             if np.isfinite(value) and np.isfinite(gradient).all():

@@ -246,3 +246,16 @@ def test_enough_values_to_be_compiled_give_the_same_answers(distribution, odd):
     values = np.vstack([distribution.sample(1, (97, 2)), odd])
     many = distribution.logpdf(np.broadcast_to(values, (5001, 100, 2)))
     np.testing.assert_allclose(many[-1], distribution.logpdf(values), rtol=1e-12, atol=1e-13)
+
+
+def test_single_precision_data_are_censored_at_a_bound_that_they_round():
+    bound = 0.7
+    y = np.minimum([-0.5, 3.0, 2.0], bound).astype(np.float32)
+    expected = stats.norm.logpdf(-0.5) + 2 * stats.norm.logsf(bound)
+
+    @lj.model
+    def readings(y):
+        lj.sample("y", lj.Censored(lj.Normal(lj.sample("mean", lj.Flat()), 1), upper=bound), obs=y)
+
+    assert lj.Censored(lj.Normal(0, 1), upper=bound).logpdf(y).sum() == pytest.approx(expected)
+    assert lj.LogDensityFunction(readings(y))([0.0]) == pytest.approx(expected)

@@ -179,9 +179,9 @@ def shift(trace, width):
 
 def test_a_filter_compiles_its_moves_once_and_finds_the_posterior(monkeypatch):
     compiled, counts, readings = [], [], READINGS[:12] + 3
-    compile_batched = kernel.compile_batched
+    original = kernel.BatchedFunction
     monkeypatch.setattr(
-        kernel, "compile_batched", lambda *graph: compiled.append(1) or compile_batched(*graph)
+        kernel, "BatchedFunction", lambda *graph: compiled.append(1) or original(*graph)
     )
 
     def move(rng, trace, t):

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from logjoint.graph import build as g
-from logjoint.graph.compile import compile_batched, compile_function
+from logjoint.graph.compile import BatchedFunction, compile_function
 from logjoint.graph.derivative import gradients
 from logjoint.graph.evaluate import evaluate
 from logjoint.graph.tracing import as_traced, explore, symbol
@@ -30,7 +30,7 @@ def by_executor(inputs, roots, values):
 
 def in_a_batch(inputs, roots, values):
     stacked = [np.stack([value] * 5) for value in values]
-    return [x[3] for x in compile_batched(inputs, roots, inputs)(*stacked)]
+    return [x[3] for x in BatchedFunction(inputs, roots, inputs)(*stacked)]
 
 
 @pytest.mark.parametrize("run", [by_interpreter, by_executor, in_a_batch])

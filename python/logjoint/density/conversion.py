@@ -15,7 +15,7 @@ from logjoint.distributions.transforms import Transform
 from logjoint.errors import ModelError
 from logjoint.graph import build as g
 from logjoint.graph.batching import Batcher
-from logjoint.graph.compile import compile_batched, compile_function
+from logjoint.graph.compile import BatchedFunction, compile_function
 from logjoint.graph.evaluate import evaluate
 from logjoint.graph.node import Node, topological
 from logjoint.graph.tracing import Traced
@@ -48,7 +48,7 @@ class Converter:
 
     @cached_property
     def _many(self) -> Callable[..., Any]:
-        return compile_batched([self.target.x], self._outputs, [self.target.x])
+        return BatchedFunction([self.target.x], self._outputs, [self.target.x])
 
     def constrain(self, x: Any) -> ValueTree:
         """The raw values at a point, or at a batch of points with any leading axes."""

@@ -12,7 +12,7 @@ from logjoint.density.conversion import Converter
 from logjoint.density.target import Target, link
 from logjoint.errors import ModelError
 from logjoint.graph.collector import collector_paused
-from logjoint.graph.compile import ALL_PASSES, compile_density
+from logjoint.graph.compile import ALL_PASSES, CompiledDensity
 from logjoint.modeling.models import Model, as_model
 from logjoint.modeling.symbolic import trace_model
 from logjoint.values import ValueTree
@@ -85,7 +85,7 @@ class LogDensityFunction:
         self.model = target.graph.model
         self.dimension: int = target.order.dimension
         self.ranges: Mapping[Any, slice] = target.order
-        self.compiled = compile_density(target.x, target.log_density, passes)
+        self.compiled = CompiledDensity(target.x, target.log_density, passes)
         self.value, self.value_and_grad = self.compiled.value, self.compiled.value_and_grad
         self._converter = Converter(target)
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from logjoint.distributions.base import Distribution
 from logjoint.graph import build as g
-from logjoint.graph.compile import compile_batched, compile_function
+from logjoint.graph.compile import BatchedFunction, compile_function
 from logjoint.graph.ops.formula import find_formula
 from logjoint.graph.tracing import Traced, as_node, is_tracing
 
@@ -47,7 +47,7 @@ def evaluate_formula(name: str, arguments: list[Any], may_compile: bool) -> Any:
 def _compiled(name: str, varying: tuple[bool, ...]) -> Any:
     inputs = [g.placeholder((), "argument") for _ in varying]
     batched = [node for node, flag in zip(inputs, varying, strict=True) if flag]
-    return compile_batched(inputs, [g.formula(name, *inputs)], batched)
+    return BatchedFunction(inputs, [g.formula(name, *inputs)], batched)
 
 
 def compiled_logpdf(distribution: Any, x: Any) -> Any:
@@ -120,7 +120,7 @@ def _at_many_vectors(distribution: Any, x: Any) -> Any:
     """NumPy is slow along a short last axis; compiled, the lanes run across the values."""
     event = distribution.event_shape
     row, rows = g.placeholder(event), x.reshape(-1, *event)
-    (result,) = compile_batched([row], [as_node(distribution._logpdf(Traced(row)))], [row])(rows)
+    (result,) = BatchedFunction([row], [as_node(distribution._logpdf(Traced(row)))], [row])(rows)
     if (unsure := np.isnan(result)).any():
         result[unsure] = distribution._logpdf(rows[unsure])
     return result.reshape(x.shape[:-1])

@@ -30,10 +30,9 @@ from logjoint.graph.pipeline import (
 
 __all__ = [
     "ALL_PASSES",
+    "BatchedFunction",
     "CompiledDensity",
     "CompiledFunction",
-    "compile_batched",
-    "compile_density",
     "compile_function",
 ]
 
@@ -112,7 +111,7 @@ class BatchedFunction:
         inputs: Sequence[Node],
         outputs: Sequence[Node],
         batched: Sequence[Node],
-        passes: Passes,
+        passes: Passes = ALL_PASSES,
     ) -> None:
         self._inputs, self._outputs, self._passes = (
             list(inputs),
@@ -175,15 +174,6 @@ class BatchedFunction:
         return self._by_tile[tile]
 
 
-def compile_batched(
-    inputs: Sequence[Node],
-    outputs: Sequence[Node],
-    batched: Sequence[Node],
-    passes: Passes = ALL_PASSES,
-) -> BatchedFunction:
-    return BatchedFunction(inputs, outputs, batched, passes)
-
-
 def _gains_across_points(steps: list[Step], cost: float) -> bool:
     """Whether lanes are idle, a second compile would be quick, and its arrays stay in the cache."""
     instructions = sum(len(step.body) for step in steps if isinstance(step, Loop))
@@ -198,7 +188,10 @@ class CompiledDensity:
     After it returns a negative status, `raise_failure` on the same thread raises the cause.
     """
 
-    def __init__(self, x: Node, log_density: Node, passes: Passes, fixed: Sequence[Node]) -> None:
+    def __init__(
+        self, x: Node, log_density: Node, passes: Passes = ALL_PASSES, fixed: Sequence[Node] = ()
+    ) -> None:
+        """The values of `fixed` follow those of x in each point, and get no gradient."""
         free, program = x.size, partial(density_program, fixed=fixed)
         (log_density,) = vectorised([log_density], passes)
         self.missing_gradient: MissingGradientError | None = None
@@ -229,10 +222,3 @@ class CompiledDensity:
 
 def _refuse(error: MissingGradientError, _: Any) -> None:
     raise MissingGradientError(error.problem, error.where)
-
-
-def compile_density(
-    x: Node, log_density: Node, passes: Passes = ALL_PASSES, fixed: Sequence[Node] = ()
-) -> CompiledDensity:
-    """The values of `fixed` follow those of x in each point, and get no gradient."""
-    return CompiledDensity(x, log_density, passes, fixed)

@@ -9,7 +9,7 @@ from logjoint import distributions
 from logjoint.density.marginal.terms import additive_terms
 from logjoint.distributions.supports import Integers
 from logjoint.graph import build as g
-from logjoint.graph.compile import compile_density, compile_function
+from logjoint.graph.compile import CompiledDensity, compile_function
 from logjoint.graph.node import Array, Node, topological
 from logjoint.graph.strides import positions
 from logjoint.graph.tracing import Traced
@@ -81,7 +81,7 @@ class Joint(Block):
         if not isinstance(kernel, NUTS):
             # With every input fixed, no gradient is computed.
             moved, fixed = g.placeholder((0,)), [moved, *fixed]
-        self.compiled = compile_density(moved, log_density, fixed=fixed)
+        self.compiled = CompiledDensity(moved, log_density, fixed=fixed)
         if self.compiled.missing_gradient:
             raise self.compiled.missing_gradient
         if isinstance(kernel, IndependentMH):

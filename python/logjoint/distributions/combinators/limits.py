@@ -129,7 +129,16 @@ class Censored(_Limited):
     def _clipped(self, x: Any) -> Any:
         return tighter(np.minimum, tighter(np.maximum, x, self.lower), self.upper)
 
+    def _at_exact_bounds(self, x: Any) -> Any:
+        """Data that were once float32 hold a bound as that type rounds it."""
+        for bound in () if self.base.is_discrete else (self.lower, self.upper):
+            if bound is not None and not isinstance(bound, Traced):
+                rounded = np.asarray(bound, np.float32).astype(float)
+                x = x if (rounded == bound).all() else np.where(x == rounded, bound, x)
+        return x
+
     def _logpdf(self, x: Any) -> Any:
+        x = self._at_exact_bounds(x)
         result = self.base.logpdf(x)
         for bound, is_upper in ((self.lower, False), (self.upper, True)):
             if bound is not None and (isinstance(at := x == bound, Traced) or at.any()):

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from logjoint.graph import build as g
-from logjoint.graph.compile import compile_batched
+from logjoint.graph.compile import BatchedFunction
 from logjoint.graph.node import Node, topological
 from logjoint.inference.generated.assembly import stored
 from logjoint.inference.generated.draws import join_draws
@@ -56,7 +56,7 @@ class BatchedVariables:
             len(group) * math.prod(shape) * dtype.itemsize
             for (shape, dtype), group in self.groups.items()
         )
-        self.function = compile_batched(inputs, outputs, inputs)
+        self.function = BatchedFunction(inputs, outputs, inputs)
 
     def rows(self, draws: int) -> int:
         """How many of a chain's draws make a batch. Like lengths share one compiled program."""

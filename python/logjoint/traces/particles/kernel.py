@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from logjoint import _core
 from logjoint.graph import build as g
-from logjoint.graph.compile import compile_batched
+from logjoint.graph.compile import BatchedFunction
 from logjoint.graph.node import Node, topological
 
 Getter = Callable[[Any], Any]
@@ -66,7 +66,7 @@ class Kernel:
         order = topological(computed)
         inputs = [node for node in order if node in feeds]
         varying = [*(node for node in inputs if feeds[node][1]), *noises.values()]
-        self._function = compile_batched([*inputs, *noises.values()], computed, varying)
+        self._function = BatchedFunction([*inputs, *noises.values()], computed, varying)
         self._outline = Outline(
             [feeds[node][0] for node in inputs],
             [feeds[node][1] for node in inputs],
