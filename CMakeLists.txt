@@ -80,7 +80,7 @@ foreach(level IN LISTS levels)
 endforeach()
 
 if(LOGJOINT_PYTHON)
-  file(GLOB binding_sources CONFIGURE_DEPENDS cpp/bindings/*.cpp)
+  file(GLOB_RECURSE binding_sources CONFIGURE_DEPENDS cpp/bindings/*.cpp)
   pybind11_add_module(_core NO_EXTRAS ${binding_sources})
   target_link_libraries(_core PRIVATE logjoint_core)
   if(SKBUILD OR LOGJOINT_SANITIZE)

@@ -9,7 +9,7 @@ import pytest
 
 import logjoint as lj
 from logjoint.graph.compile import ALL_PASSES
-from logjoint.graph.passes import simplify
+from logjoint.graph.passes.rules import simplify
 from random_models.compare import find_failure
 from random_models.generate import FEATURES, generate
 from random_models.shrink import shrink

@@ -13,14 +13,15 @@ from logjoint.graph.node import Node, constant, placeholder, substitute
 from logjoint.graph.ops.deferred import spelt_out
 from logjoint.graph.ops.movement import reshape, rows, stack, zeros
 from logjoint.graph.ops.reduction import reduce_sum
-from logjoint.graph.passes import bounded, elementary, gathers, short_axes, simplify, transposes
 from logjoint.graph.passes.coupled import as_coupled_recurrence
 from logjoint.graph.passes.depths import Depths
 from logjoint.graph.passes.expand import expand
-from logjoint.graph.passes.exponentials import merge_exponentials
+from logjoint.graph.passes.functions import elementary
+from logjoint.graph.passes.functions.exponentials import merge_exponentials
 from logjoint.graph.passes.ranges import Ranges
 from logjoint.graph.passes.rewrite import rewrite
-from logjoint.graph.passes.terms import regroup_terms
+from logjoint.graph.passes.rules import bounded, gathers, short_axes, simplify, transposes
+from logjoint.graph.passes.terms.regroup import regroup_terms
 from logjoint.graph.passes.vectorise import vectorise
 
 Passes = frozenset[str]

@@ -18,7 +18,7 @@ from logjoint.graph.ops.movement import broadcast_to, zeros
 from logjoint.graph.ops.scan import rebuild
 from logjoint.graph.passes.count_tails import summed_tail
 from logjoint.graph.passes.ranges import Ranges
-from logjoint.graph.passes.simplify import as_logit
+from logjoint.graph.passes.rules.simplify import as_logit
 
 _COMPARISONS = ("less", "less_equal", "equal", "not_equal")
 _ALL, _FIRST, _SECOND = slice(None), slice(1), slice(1, 2)

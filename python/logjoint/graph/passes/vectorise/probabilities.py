@@ -13,7 +13,7 @@ from logjoint.graph.node import Node, topological
 from logjoint.graph.ops.recurrence import Course
 from logjoint.graph.ops.scan import Body, scan_states
 from logjoint.graph.passes.ranges import Ranges
-from logjoint.graph.passes.simplify import compact
+from logjoint.graph.passes.rules.simplify import compact
 from logjoint.graph.passes.vectorise.chains import Chain
 from logjoint.graph.passes.vectorise.table import Table, all_equal
 from logjoint.graph.passes.vectorise.weights import Logarithms, NotForwardError, guarded_log

@@ -1,5 +1,5 @@
 // Numbers the nodes of a graph and sorts them into kinds and families.
-#include "bindings/node_table.hpp"
+#include "bindings/graph/table.hpp"
 
 #include <algorithm>
 #include <cstddef>

@@ -1,6 +1,6 @@
 // The base of the graph's node class, and the functions that make nodes. They use Python's C API
 // directly, because pybind11's dispatch would take longer than their work.
-#include "bindings/nodes.hpp"
+#include "bindings/graph/nodes.hpp"
 
 #include <algorithm>
 #include <cmath>

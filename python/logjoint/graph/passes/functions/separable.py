@@ -11,7 +11,7 @@ from logjoint.graph.node import Node, apply, constant, topological
 from logjoint.graph.ops.elementwise import where
 from logjoint.graph.ops.indexing import gather, has_fixed_rows, row_numbers
 from logjoint.graph.ops.movement import broadcast_to, reshape, rows
-from logjoint.graph.passes.lost_nans import EXACT
+from logjoint.graph.passes.functions.lost_nans import EXACT
 from logjoint.graph.passes.rewrite import rewrite
 
 _FUNCTIONS = ("exp", "softplus", "expit")

@@ -14,16 +14,16 @@ from logjoint.graph.node import Array, Node, apply, constant, number
 from logjoint.graph.ops.elementwise import where
 from logjoint.graph.ops.indexing import flat_positions, gather, has_fixed_rows
 from logjoint.graph.ops.movement import reshape
-from logjoint.graph.passes.data_choices import DataChoices
 from logjoint.graph.passes.depths import Depths
-from logjoint.graph.passes.designs import with_cheapest_designs
 from logjoint.graph.passes.factors import factors_of, product_of
-from logjoint.graph.passes.moments import match_moments
 from logjoint.graph.passes.ranges import Ranges
 from logjoint.graph.passes.row_terms import Term, is_guard, weights_of_operand
-from logjoint.graph.passes.rows import rearrange_rows
-from logjoint.graph.passes.squares import collapse_squares
-from logjoint.graph.passes.total import add_up_terms
+from logjoint.graph.passes.terms.data_choices import DataChoices
+from logjoint.graph.passes.terms.designs import with_cheapest_designs
+from logjoint.graph.passes.terms.moments import match_moments
+from logjoint.graph.passes.terms.rows import rearrange_rows
+from logjoint.graph.passes.terms.squares import collapse_squares
+from logjoint.graph.passes.terms.total import add_up_terms
 from logjoint.graph.plain import repeated
 from logjoint.graph.strides import placed, positions
 

@@ -20,11 +20,11 @@ from logjoint.graph.ops.movement import (
     broadcast_to,
     reshape,
 )
-from logjoint.graph.passes.gathers import push_into_gathers
-from logjoint.graph.passes.simplify_arrays import ARRAY_RULES
-from logjoint.graph.passes.switches import work_on_each_side
-from logjoint.graph.passes.transposes import lift_flattening, lift_transposes
-from logjoint.graph.passes.zeros import log_around_zeros
+from logjoint.graph.passes.rules.gathers import push_into_gathers
+from logjoint.graph.passes.rules.simplify_arrays import ARRAY_RULES
+from logjoint.graph.passes.rules.switches import work_on_each_side
+from logjoint.graph.passes.rules.transposes import lift_flattening, lift_transposes
+from logjoint.graph.passes.rules.zeros import log_around_zeros
 
 
 def compact(node: Node) -> Node:

@@ -12,9 +12,9 @@ import numpy as np
 from logjoint.graph.node import Array, Node, Shape, apply, constant, topological
 from logjoint.graph.ops.products import design
 from logjoint.graph.passes.affine import Affine, affine_form, is_by_group
-from logjoint.graph.passes.designs import COLUMNS_PER_GATHER
 from logjoint.graph.passes.factors import factors_of, product_of
 from logjoint.graph.passes.row_terms import Partition, Rows, Term, partition
+from logjoint.graph.passes.terms.designs import COLUMNS_PER_GATHER
 
 _FEWEST_ROWS = 12
 _MOST_COLUMNS, _MOST_GROUPED_COLUMNS = 512, 12

@@ -8,7 +8,6 @@ import numpy as np
 from logjoint.graph.node import Array, Node
 from logjoint.graph.ops.movement import broadcast_to
 from logjoint.graph.passes.ranges import Ranges
-from logjoint.graph.passes.row_layouts import best_layout
 from logjoint.graph.passes.row_terms import (
     LOGARITHMS,
     SIMPLE_OPS,
@@ -18,6 +17,7 @@ from logjoint.graph.passes.row_terms import (
     is_guard,
     partition,
 )
+from logjoint.graph.passes.terms.row_layouts import best_layout
 
 _FEWEST_ROWS = 32
 _STREAMS = 16

@@ -7,7 +7,7 @@
 #include <utility>
 #include <vector>
 
-#include "bindings/node_table.hpp"
+#include "bindings/graph/table.hpp"
 
 namespace logjoint::graph {
 namespace {

@@ -8,7 +8,7 @@
 #include <span>
 #include <vector>
 
-#include "bindings/nodes.hpp"
+#include "bindings/graph/nodes.hpp"
 
 namespace logjoint::graph {
 

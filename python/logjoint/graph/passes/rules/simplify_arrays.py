@@ -30,10 +30,10 @@ from logjoint.graph.ops.movement import (
 from logjoint.graph.ops.products import design, matmul
 from logjoint.graph.ops.recurrence import IN_BLOCKS
 from logjoint.graph.ops.reduction import reduce_sum
-from logjoint.graph.passes import carries
 from logjoint.graph.passes.affine import through_constant_map
-from logjoint.graph.passes.shifts import join_shifted_parts
-from logjoint.graph.passes.switches import sum_each_side
+from logjoint.graph.passes.rules import carries
+from logjoint.graph.passes.rules.shifts import join_shifted_parts
+from logjoint.graph.passes.rules.switches import sum_each_side
 from logjoint.graph.strides import compose, placed
 
 _MOST_PARTS_SEARCHED = 32

@@ -6,7 +6,7 @@
 #include <utility>
 #include <vector>
 
-#include "bindings/nodes.hpp"
+#include "bindings/graph/nodes.hpp"
 
 namespace logjoint::graph {
 namespace {

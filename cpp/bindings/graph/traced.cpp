@@ -3,7 +3,7 @@
 #include <cstddef>
 #include <utility>
 
-#include "bindings/nodes.hpp"
+#include "bindings/graph/nodes.hpp"
 
 namespace logjoint::graph {
 namespace {

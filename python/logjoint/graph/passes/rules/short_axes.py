@@ -12,8 +12,8 @@ from logjoint.graph.ops.indexing import gather
 from logjoint.graph.ops.movement import broadcast_to, reshape, stack, strided, view
 from logjoint.graph.ops.products import AS_ROUTINE, design, swap_last
 from logjoint.graph.ops.reduction import reduce_sum
-from logjoint.graph.passes.designs import LARGEST_COPIED_AGAIN, banded_product, sparse_product
 from logjoint.graph.passes.running import nested_product
+from logjoint.graph.passes.terms.designs import LARGEST_COPIED_AGAIN, banded_product, sparse_product
 from logjoint.graph.strides import Placement, row_major
 
 _LONGEST_SHORT_AXIS = 12

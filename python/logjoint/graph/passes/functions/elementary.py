@@ -7,10 +7,10 @@ from logjoint.graph.node import Node, apply, make, number, topological
 from logjoint.graph.ops.elementwise import where
 from logjoint.graph.ops.movement import broadcast_to
 from logjoint.graph.ops.reduction import reduce_sum, spelt_out_logsumexp
-from logjoint.graph.passes.lost_nans import EXACT, mark_exact
+from logjoint.graph.passes.functions.lost_nans import EXACT, mark_exact
+from logjoint.graph.passes.functions.separable import separate_exponentials
 from logjoint.graph.passes.ranges import Ranges
 from logjoint.graph.passes.rewrite import rewrite
-from logjoint.graph.passes.separable import separate_exponentials
 
 # The executor multiplies up to eight factors before it takes the exponent out of their product.
 _SMALLEST_FACTOR = 1e-36

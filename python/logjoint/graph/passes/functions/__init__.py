@@ -1,0 +1,1 @@
+"""Fewer and quicker exponentials and logarithms."""
