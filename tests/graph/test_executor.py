@@ -62,7 +62,7 @@ def test_a_loop_that_threads_share_is_right(large):
     assert gradient == pytest.approx(np.r_[residual @ X, np.bincount(group, residual)], rel=1e-9)
 
 
-@pytest.mark.parametrize(("rows", "columns", "outputs"), [(1003, 700, 1), (4003, 70, 20)])
+@pytest.mark.parametrize(("rows", "columns", "outputs"), [(3003, 700, 1), (4003, 70, 20)])
 def test_products_that_threads_share_are_right(rows, columns, outputs):
     rng = np.random.default_rng(0)
     X, W = rng.normal(size=(rows, columns)), rng.normal(size=(columns, outputs)) / 9

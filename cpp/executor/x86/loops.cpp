@@ -33,7 +33,11 @@ int copies_for(const Loop& loop) {
   const auto is_long = [](const Instruction& each) { return each.op >= LaneOp::exp; };
   const bool is_light = loop.body.size() <= 8 && std::ranges::none_of(loop.body, is_long) &&
                         std::ranges::none_of(loop.sinks, is_product);
-  return is_light ? 8 : loop.body.size() < 1000 ? 4 : 2;
+  // A very long body has independent work of its own, and more copies only take longer to make.
+  constexpr std::int64_t kInstructionsOfFunction = 20;
+  const std::int64_t size =
+      std::ssize(loop.body) + kInstructionsOfFunction * std::ranges::count_if(loop.body, is_long);
+  return is_light ? 8 : size < 550 ? 4 : size < 1200 ? 2 : 1;
 }
 
 class LoopWriter {
@@ -244,7 +248,8 @@ class LoopWriter {
   bool is_prefetched(const Reference& reference) const {
     const Buffer& buffer = stretch_.program.buffers[reference.buffer];
     const bool is_wide = 8 * lane_offset(reference, trip_) > 2 * kPrefetchBytes;
-    if (is_wide && buffer.kind == Buffer::Kind::constant && buffer.size < kLargestInCache) return false;
+    if (is_wide && buffer.kind == Buffer::Kind::constant && buffer.size < kLargestInCache)
+      return false;
     return trips_ * trip_ * reference.panel >= kLeastSizeToPrefetch * kPanel;
   }
 

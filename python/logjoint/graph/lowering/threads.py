@@ -115,7 +115,9 @@ def _cut_call(call: Call, buffers: list[Buffer]) -> list[Step]:
         blocks[is_cut.index(True)].shape[0],
         math.prod(blocks[-1].shape) * (not is_cut[-1]),
     )
-    turns = Turns(buffers, rows, unit, step_cost(call) / 2, extent)
+    # A product with a vector waits on memory, and short turns would break up its stream.
+    cost = step_cost(call) / (8 if unit == _WHOLE_DOT_PRODUCTS else 2)
+    turns = Turns(buffers, rows, unit, cost, extent)
     if not turns.count:
         return [call]
     own, last, joined = blocks.copy(), blocks.copy(), []
