@@ -20,7 +20,7 @@ from logjoint.graph.passes.functions import elementary
 from logjoint.graph.passes.functions.exponentials import merge_exponentials
 from logjoint.graph.passes.ranges import Ranges
 from logjoint.graph.passes.rewrite import rewrite
-from logjoint.graph.passes.rules import bounded, gathers, short_axes, simplify, transposes
+from logjoint.graph.passes.rules import bounded, gathers, products, short_axes, simplify, transposes
 from logjoint.graph.passes.terms.regroup import regroup_terms
 from logjoint.graph.passes.vectorise import vectorise
 
@@ -51,7 +51,7 @@ def _rules(passes: Passes, ranges: Ranges, of_adjoints: bool = False) -> dict[st
     tables: list[dict[str, list[Rule]]] = []
     if "simplify" in passes:
         finite = bounded.rules(ranges, of_adjoints)
-        tables += [finite, transposes.RULES, gathers.RULES, simplify.RULES]
+        tables += [finite, transposes.RULES, gathers.RULES, products.RULES, simplify.RULES]
     if "short_axes" in passes:
         tables.append(short_axes.RULES_FOR_ADJOINTS if of_adjoints else short_axes.RULES)
     rules: dict[str, list[Rule]] = {}

@@ -1,18 +1,19 @@
 """The rows of an array as data times parameters, where each is shared or belongs to a group."""
 
 import math
+from typing import Any
 
 import numpy as np
 
-from logjoint.graph.node import Array, Node, Shape, constant, make, topological
+from logjoint.graph.node import Array, Node, Shape, constant, topological
 from logjoint.graph.ops.indexing import has_fixed_rows, row_numbers
-from logjoint.graph.ops.movement import broadcast_to, is_tiled, reshape, source_of_reshapes
-from logjoint.graph.ops.products import design, matmul
+from logjoint.graph.ops.movement import is_tiled, reshape
+from logjoint.graph.ops.products import design
 from logjoint.graph.passes.row_terms import Rows
 from logjoint.graph.strides import positions
 
 _MOST_NODES, _MOST_PRODUCTS, _MOST_PIECES = 2000, 12, 4
-_SHORTEST_MAPPED, _SMALLEST_FIXED_MATRIX = 16, 7
+_SMALLEST_FIXED_MATRIX = 7
 
 # For each node, what multiplies it: an array that broadcasts to the rows. A design node's is for
 # all its columns. The key None has the part that is constant.
@@ -48,7 +49,12 @@ def affine_form(root: Node, moves: int = 2) -> Affine | None:
         parts = [forms[arg] for arg in node.args] if not is_leaf(node) else []
         if node.is_constant:
             forms[node] = {None: node.value}
-        elif moves and node.shape == shape == (node.size,) and (moved := _of_moved(node, moves)):
+        elif (
+            moves
+            and not parts
+            and node.shape == shape == (node.size,)
+            and (moved := _of_moved(node, moves))
+        ):
             forms[node] = moved
         elif not parts:
             if not ((node.op == "design" and node.shape == shape) or is_by_group(node, shape)):
@@ -84,7 +90,7 @@ def multiples(matrix: Node) -> list[tuple[Node, Array]]:
     ]
 
 
-def _shared_form(vector: Node, moves: int = 0) -> Affine | None:
+def shared_form(vector: Node, moves: int = 0) -> Affine | None:
     """The form of a vector in which no parameter belongs to a group."""
     form = affine_form(vector, moves) if vector.ndim <= 1 else None
     return form if form and all(not x or x.size == 1 or x.op == "design" for x in form) else None
@@ -92,19 +98,19 @@ def _shared_form(vector: Node, moves: int = 0) -> Affine | None:
 
 def _of_moved(node: Node, moves: int) -> Affine | None:
     """Moves the data instead, as for errors that depend on the one before."""
-    every = np.arange(node.size)
+    every: Any = slice(None)
     if node.op == "view":
         pieces = [(node.args[0], positions(node.attr, node.shape), every)]
     elif node.op == "gather" and has_fixed_rows(node) and node.size <= node.args[0].size:
         pieces = [(node.args[0], row_numbers(node.args[1]), every)]
     elif node.op == "assemble" and len(node.args) <= _MOST_PIECES and is_tiled(node):
         parts = zip(node.args, node.attr, strict=True)
-        pieces = [(x, every[: x.size], positions(at, x.shape).ravel()) for x, at in parts]
+        pieces = [(x, every, positions(at, x.shape).ravel()) for x, at in parts]
     else:
         return None
     moved = Affine()
     for source, picked, places in pieces:
-        if not (form := _shared_form(source, moves - 1)):
+        if not (form := shared_form(source, moves - 1)):
             return None
         for x, scale in form.items():
             key, column = x, np.zeros(node.size)
@@ -115,33 +121,6 @@ def _of_moved(node: Node, moves: int) -> Affine | None:
                 key = design(constant(matrix), x.args[1])
             moved[key] = moved.get(key, 0.0) + column
     return moved
-
-
-def through_constant_map(node: Node) -> Node | None:
-    """A constant matrix's product or solve with a vector that has far fewer parameters than
-    elements, as the same for each column of the vector's data, which is worked out at once."""
-    matrix, given = node.args
-    vector = source_of_reshapes(given)
-    if not matrix.is_constant or matrix.ndim != 2 or vector.shape != matrix.shape[1:]:
-        return None
-    form = _shared_form(vector) if vector.size >= _SHORTEST_MAPPED else None
-    if not form or 4 * sum(x.args[1].size if x and x.size > 1 else 1 for x in form) > vector.size:
-        return None
-
-    def mapped(columns: Array) -> Array:
-        data = constant(columns.reshape(vector.size, -1))
-        if node.op not in ("design", "matmul"):
-            return make(node.op, (matrix, data), data.shape, node.attr).value
-        return matmul(matrix, data).value
-
-    total = constant(0.0)
-    for x, scale in form.items():
-        column = np.broadcast_to(scale, vector.shape)
-        if x and x.size > 1:
-            total = total + design(constant(mapped(x.args[0].value * column[:, None])), x.args[1])
-        else:
-            total = total + constant(mapped(column)[:, 0]) * (x or 1.0)
-    return reshape(broadcast_to(total, (node.size,)), node.shape)
 
 
 def _product(left: Affine, right: Affine) -> Affine | None:

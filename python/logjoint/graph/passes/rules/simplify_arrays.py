@@ -15,7 +15,7 @@ from logjoint.graph.node import (
 )
 from logjoint.graph.op import OPS
 from logjoint.graph.ops.elementwise import where
-from logjoint.graph.ops.indexing import gather, has_fixed_rows
+from logjoint.graph.ops.indexing import has_fixed_rows
 from logjoint.graph.ops.movement import (
     broadcast_to,
     evenly_picked,
@@ -27,18 +27,14 @@ from logjoint.graph.ops.movement import (
     strided,
     zeros,
 )
-from logjoint.graph.ops.products import design, matmul
 from logjoint.graph.ops.recurrence import IN_BLOCKS
 from logjoint.graph.ops.reduction import reduce_sum
-from logjoint.graph.passes.affine import through_constant_map
 from logjoint.graph.passes.rules import carries
 from logjoint.graph.passes.rules.shifts import join_shifted_parts
 from logjoint.graph.passes.rules.switches import sum_each_side
 from logjoint.graph.strides import compose, placed
 
 _MOST_PARTS_SEARCHED = 32
-_FEWEST_ROWS = 32
-_LARGEST_INVERTED, _WORST_CONDITION_INVERTED = 128, 1e4
 
 
 def _view_of_view(node: Node) -> Node | None:
@@ -112,54 +108,6 @@ def _sum(node: Node) -> Node | None:
     return None
 
 
-def _design(node: Node) -> Node | None:
-    """Leaves out the columns whose coefficients the data switch off."""
-    matrix, coefficients = node.args
-    if coefficients.op != "mul" or not (switches := coefficients.args[1]).is_constant:
-        return None
-    if (
-        switches.shape != coefficients.shape
-        or not 0 < np.count_nonzero(switches.attr) < switches.size
-    ):
-        return None
-    if not np.isfinite(matrix.attr).all():
-        return None
-    kept = np.flatnonzero(switches.attr)
-    # What is left out is 0, or a NaN that must still reach every row.
-    left_out = reduce_sum(gather(coefficients, np.flatnonzero(switches.attr == 0)))
-    return design(constant(matrix.attr[..., kept]), gather(coefficients, kept)) + left_out
-
-
-def _sum_along_rows(node: Node) -> Node | None:
-    """`(X * b).sum(axis=1)` is `X @ b`."""
-    (x,) = node.args
-    if x.op != "mul" or x.ndim != 2 or node.attr != (1,) or node.size < _FEWEST_ROWS:
-        return None
-    data, row = x.args
-    is_product = data.is_constant and data.shape == x.shape and row.shape[-1:] == (row.size,)
-    return matmul(data, reshape(row, (row.size,))) if is_product and row.size > 1 else None
-
-
-def _product_with_scaled_data(node: Node) -> Node | None:
-    """(c A) B is c (A B), where the product is smaller than the data."""
-    for k, x in enumerate(node.args):
-        if x.op == "mul" and x.args[0].is_constant and not x.args[1].shape and node.size < x.size:
-            data, factor = x.args
-            return remake(node, (node.args[0], data) if k else (data, node.args[1])) * factor
-    return None
-
-
-def _solve_with_data(node: Node) -> Node | None:
-    """A product with the inverse, where that is accurate: no row then waits for the one before."""
-    factor, b = node.args
-    size = factor.shape[-1]
-    if not factor.is_constant or factor.ndim > 2 or size > _LARGEST_INVERTED:
-        return None
-    inverse = make(node.op, (factor, constant(np.eye(size))), factor.shape, node.attr)
-    condition = np.abs(inverse.value).sum(axis=1).max() * np.abs(factor.value).sum(axis=1).max()
-    return matmul(inverse, b) if condition < _WORST_CONDITION_INVERTED else None
-
-
 def _recurrence(node: Node) -> Node | None:
     backwards, method = node.attr
     return (
@@ -180,11 +128,7 @@ ARRAY_RULES: dict[str, list[Rule]] = {
     "view": [_view_of_view, _view_of_assembled, carries.view_of_function_of_states],
     "broadcast": [_broadcast_of_broadcast],
     "assemble": [_assemble, join_shifted_parts],
-    "sum": [_sum_along_rows, _sum, sum_each_side],
-    "design": [through_constant_map, _design],
-    "matmul": [through_constant_map, _product_with_scaled_data],
-    "lu_solve": [through_constant_map],
-    "solve_lower": [through_constant_map, _solve_with_data],
+    "sum": [_sum, sum_each_side],
     "recurrence": [carries.product_of_exponentials, _recurrence],
     "scan": [_scan_of_data, carries.carry_inner_value],
 }

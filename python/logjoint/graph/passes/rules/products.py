@@ -1,0 +1,98 @@
+"""Local rules for products and solves with a matrix of data."""
+
+import numpy as np
+
+from logjoint.graph.builder import Rule
+from logjoint.graph.node import Array, Node, constant, make, remake
+from logjoint.graph.ops.indexing import gather
+from logjoint.graph.ops.movement import broadcast_to, reshape, source_of_reshapes
+from logjoint.graph.ops.products import design, matmul
+from logjoint.graph.ops.reduction import reduce_sum
+from logjoint.graph.passes.affine import shared_form
+
+_SHORTEST_MAPPED, _FEWEST_ROWS = 16, 32
+_LARGEST_INVERTED, _WORST_CONDITION_INVERTED = 128, 1e4
+
+
+def _through_constant_map(node: Node) -> Node | None:
+    """A constant matrix's product or solve with a vector that has far fewer parameters than
+    elements, as the same for each column of the vector's data, which is worked out at once."""
+    matrix, given = node.args
+    vector = source_of_reshapes(given)
+    if not matrix.is_constant or matrix.ndim != 2 or vector.shape != matrix.shape[1:]:
+        return None
+    form = shared_form(vector) if vector.size >= _SHORTEST_MAPPED else None
+    if not form or 4 * sum(x.args[1].size if x and x.size > 1 else 1 for x in form) > vector.size:
+        return None
+
+    def mapped(columns: Array) -> Array:
+        data = constant(columns.reshape(vector.size, -1))
+        if node.op not in ("design", "matmul"):
+            return make(node.op, (matrix, data), data.shape, node.attr).value
+        return matmul(matrix, data).value
+
+    total = constant(0.0)
+    for x, scale in form.items():
+        column = np.broadcast_to(scale, vector.shape)
+        if x and x.size > 1:
+            total = total + design(constant(mapped(x.args[0].value * column[:, None])), x.args[1])
+        else:
+            total = total + constant(mapped(column)[:, 0]) * (x or 1.0)
+    return reshape(broadcast_to(total, (node.size,)), node.shape)
+
+
+def _design(node: Node) -> Node | None:
+    """Leaves out the columns whose coefficients the data switch off."""
+    matrix, coefficients = node.args
+    if coefficients.op != "mul" or not (switches := coefficients.args[1]).is_constant:
+        return None
+    if (
+        switches.shape != coefficients.shape
+        or not 0 < np.count_nonzero(switches.attr) < switches.size
+    ):
+        return None
+    if not np.isfinite(matrix.attr).all():
+        return None
+    kept = np.flatnonzero(switches.attr)
+    # What is left out is 0, or a NaN that must still reach every row.
+    left_out = reduce_sum(gather(coefficients, np.flatnonzero(switches.attr == 0)))
+    return design(constant(matrix.attr[..., kept]), gather(coefficients, kept)) + left_out
+
+
+def _sum_along_rows(node: Node) -> Node | None:
+    """`(X * b).sum(axis=1)` is `X @ b`."""
+    (x,) = node.args
+    if x.op != "mul" or x.ndim != 2 or node.attr != (1,) or node.size < _FEWEST_ROWS:
+        return None
+    data, row = x.args
+    is_product = data.is_constant and data.shape == x.shape and row.shape[-1:] == (row.size,)
+    return matmul(data, reshape(row, (row.size,))) if is_product and row.size > 1 else None
+
+
+def _product_with_scaled_data(node: Node) -> Node | None:
+    """(c A) B is c (A B), where the product is smaller than the data."""
+    for k, x in enumerate(node.args):
+        if x.op == "mul" and x.args[0].is_constant and not x.args[1].shape and node.size < x.size:
+            data, factor = x.args
+            return remake(node, (node.args[0], data) if k else (data, node.args[1])) * factor
+    return None
+
+
+def _solve_with_data(node: Node) -> Node | None:
+    """A product with the inverse, where that is accurate: no row then waits for the one before."""
+    factor, b = node.args
+    size = factor.shape[-1]
+    if not factor.is_constant or factor.ndim > 2 or size > _LARGEST_INVERTED:
+        return None
+    inverse = make(node.op, (factor, constant(np.eye(size))), factor.shape, node.attr)
+    condition = np.abs(inverse.value).sum(axis=1).max() * np.abs(factor.value).sum(axis=1).max()
+    return matmul(inverse, b) if condition < _WORST_CONDITION_INVERTED else None
+
+
+RULES: dict[str, list[Rule]] = {
+    "sum": [_sum_along_rows],
+    "design": [_through_constant_map, _design],
+    "matmul": [_through_constant_map, _product_with_scaled_data],
+    "lu_solve": [_through_constant_map],
+    "solve_lower": [_through_constant_map, _solve_with_data],
+}
