@@ -68,6 +68,26 @@ def crossed_levels(rng: np.random.Generator) -> Simulated:
     return model(y), truth
 
 
+def correlated_effects(rng: np.random.Generator) -> Simulated:
+    x = np.array([np.ones(5), np.linspace(-1, 2, 5)])
+
+    @lj.model
+    def model(y):
+        mean = lj.sample("mean", lj.Normal(0, 1), shape=2)
+        scales = lj.sample("scales", lj.HalfNormal(1), shape=2)
+        factor = lj.sample("factor", lj.LKJCholesky(2, 2))
+        z = lj.sample("z", lj.Normal(0, 1), shape=(len(y), 2))
+        effects = mean + z @ (scales[:, None] * factor).T
+        lj.sample("y", lj.Binomial(10, logits=effects @ x), obs=y)
+
+    mean, scales, z = rng.normal(size=2), abs(rng.normal(size=2)), rng.normal(size=(20, 2))
+    correlation = 2 * rng.beta(2, 2) - 1
+    factor = np.array([[1, 0], [correlation, np.sqrt(1 - correlation**2)]])
+    y = rng.binomial(10, 1 / (1 + np.exp(-(mean + z @ (scales[:, None] * factor).T) @ x)))
+    truth = {"scales[0]": scales[0], "scales[1]": scales[1], "z[0, 1]": z[0, 1]}
+    return model(y), truth | {"factor[1, 0]": correlation}
+
+
 def latent_series(rng: np.random.Generator) -> Simulated:
     @lj.model
     def model(y):
@@ -118,6 +138,7 @@ MODELS = (
     regression,
     centred_hierarchy,
     crossed_levels,
+    correlated_effects,
     latent_series,
     latent_counts,
     summed_labels,

@@ -7,6 +7,8 @@ stated. Run some of the tables with `python -m bench.samplers NAME...`.
 import sys
 import tempfile
 import warnings
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from time import perf_counter
 from typing import Any
@@ -15,8 +17,6 @@ import numpy as np
 
 import logjoint as lj
 from bench.timing import duration, print_table
-
-RNG = np.random.default_rng(0)
 
 
 @lj.model
@@ -31,10 +31,24 @@ def logistic(x, y):
 
 
 @lj.model
-def hierarchy(y, error):
+def hierarchy(y, error, is_centred=True):
     mean, scale = lj.sample("mean", lj.Normal(0, 5)), lj.sample("scale", lj.HalfNormal(2))
-    theta = lj.sample("theta", lj.Normal(mean, scale), shape=len(y))
+    if is_centred:
+        theta = lj.sample("theta", lj.Normal(mean, scale), shape=len(y))
+    else:
+        theta = mean + scale * lj.sample("z", lj.Normal(0, 1), shape=len(y))
     lj.sample("y", lj.Normal(theta, error), obs=y)
+
+
+@lj.model
+def varying_slopes(x, group, y):
+    mean = lj.sample("mean", lj.Normal(0, 5), shape=2)
+    scales = lj.sample("scales", lj.HalfNormal(2), shape=2)
+    factor = lj.sample("factor", lj.LKJCholesky(2, 2))
+    z = lj.sample("z", lj.Normal(0, 1), shape=(group.max() + 1, 2))
+    effects = mean + z @ (scales[:, None] * factor).T
+    noise = lj.sample("noise", lj.HalfNormal(2))
+    lj.sample("y", lj.Normal((x * effects[group]).sum(axis=1), noise), obs=y)
 
 
 @lj.model
@@ -65,7 +79,7 @@ def timed(model: lj.Model, sampler: Any = None, **options: Any) -> tuple[lj.VNCh
 
 
 def least_ess(fit: lj.VNChain) -> float:
-    return min(row["ess_bulk"] for row in fit.summary().values())
+    return float(np.nanmin([row["ess_bulk"] for row in fit.summary().values()]))
 
 
 def nuts_row(model: lj.Model, sampler: lj.NUTS) -> list[Any]:
@@ -79,14 +93,15 @@ NUTS_HEADER = ("time", "steps a draw", "divergences", "least ESS", "ESS a second
 
 
 def correlated(rows: int, columns: int) -> lj.Model:
-    x = RNG.normal(size=(rows, 1)) + 0.1 * RNG.normal(size=(rows, columns))
-    return logistic(x, RNG.random(rows) < 0.5)
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(rows, 1)) + 0.1 * rng.normal(size=(rows, columns))
+    return logistic(x, rng.random(rows) < 0.5)
 
 
 def sizes() -> None:
     rows = []
     for size, iterations in ((10, 5000), (10_000, 150)):
-        model, half = independent(RNG.normal(size=size)), size // 2
+        model, half = independent(np.random.default_rng(0).normal(size=size)), size // 2
         gibbs = lj.Gibbs({f"x[0:{half}]": lj.NUTS(), f"x[{half}:{size}]": lj.Slice()})
         for sampler in (
             lj.NUTS(),
@@ -113,20 +128,48 @@ def metrics() -> None:
     print_table("Logistic regression on 300 rows of correlated predictors", header, rows)
 
 
+def compared(model: Callable[[np.random.Generator], lj.Model]) -> list[float]:
+    """Least ESS a second by default and as written: the median over five data sets."""
+
+    def rate(seed: int, sampler: lj.NUTS) -> float:
+        fit, seconds = timed(model(np.random.default_rng(seed)), sampler, rng=seed)
+        return least_ess(fit) / seconds
+
+    samplers = lj.NUTS(), lj.NUTS(reparametrise=False)
+    return [float(np.median([rate(seed, each) for seed in range(5)])) for each in samplers]
+
+
 def funnels() -> None:
-    rows = []
-    for groups, error in ((10, 3.0), (10, 0.1), (1000, 3.0), (1000, 0.1)):
-        model = hierarchy(RNG.normal(0, np.hypot(1, error), groups), error)
-        for name, flag in (("default", True), ("as written", False)):
-            rows.append([name, groups, error, *nuts_row(model, lj.NUTS(reparametrise=flag))])
-    header = ("coordinates", "groups", "error", *NUTS_HEADER)
-    print_table("A centred hierarchy whose groups differ by about 1", header, rows)
+    def simulated(groups, error, is_centred, rng):
+        return hierarchy(rng.normal(0, np.hypot(1, error), groups), error, is_centred)
+
+    rows = [
+        [form, groups, error, *compared(partial(simulated, groups, error, form == "centred"))]
+        for form, sizes in (("centred", (10, 1000)), ("scale * z", (10, 100)))
+        for groups in sizes
+        for error in (3.0, 0.1)
+    ]
+    header = ("form", "groups", "error", "default", "as written")
+    print_table("Least ESS a second in a hierarchy whose groups differ by about 1", header, rows)
+
+
+def slopes() -> None:
+    def simulated(groups, each, rng):
+        group = np.repeat(np.arange(groups), each)
+        x = np.c_[np.ones(len(group)), rng.normal(size=len(group))]
+        effects = rng.multivariate_normal([1, 0.5], [[1, 0.25], [0.25, 0.25]], groups)
+        return varying_slopes(x, group, rng.normal((x * effects[group]).sum(axis=1)))
+
+    rows = [[*size, *compared(partial(simulated, *size))] for size in ((50, 4), (50, 40))]
+    header = ("groups", "rows in each", "default", "as written")
+    print_table("Least ESS a second with correlated intercepts and slopes", header, rows)
 
 
 def sweeps() -> None:
     rows = []
     for sites in (10, 1000, 10_000):
-        y = RNG.binomial(RNG.poisson(8, (sites, 1)), 0.6, (sites, 3))
+        rng = np.random.default_rng(0)
+        y = rng.binomial(rng.poisson(8, (sites, 1)), 0.6, (sites, 3))
         iterations = max(100, 200_000 // sites)
         _, seconds = timed(abundance(y), warmup=iterations, draws=iterations, chains=1)
         rows.append((sites, duration(seconds / (2 * iterations * sites))))
@@ -154,7 +197,7 @@ def running() -> None:
 def main() -> None:
     warnings.simplefilter("ignore", lj.SamplingWarning)
     timed(hierarchy(np.zeros(4), 1.0), draws=10, warmup=100)
-    tables = {table.__name__: table for table in (sizes, metrics, funnels, sweeps, running)}
+    tables = {table.__name__: table for table in (sizes, metrics, funnels, slopes, sweeps, running)}
     for name in sys.argv[1:] or tables:
         tables[name]()
 

@@ -116,6 +116,8 @@ void Chain::transfer(Archive& archive) {
   archive.count(iteration_);
   archive(values_);
   for (const Block& block : blocks_) block.kernel->transfer(archive);
+  if (archive.is_loading() && archive.exhausted()) return;
+  for (const Block& block : blocks_) block.kernel->transfer_optional(archive);
 }
 
 }  // namespace logjoint::samplers

@@ -26,6 +26,8 @@ class Kernel {
   virtual void forget(std::size_t iteration) = 0;
   // Saves or loads all but the point, which `place` restores.
   virtual void transfer(Archive& archive) = 0;
+  // What follows the states of all a chain's kernels. A saved chain may end before it.
+  virtual void transfer_optional(Archive& /*archive*/) {}
 
   virtual std::span<const double> position() const = 0;
   virtual std::size_t inputs() const = 0;

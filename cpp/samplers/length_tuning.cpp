@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "samplers/tuning.hpp"
+
 namespace logjoint::samplers {
 namespace {
 
@@ -50,7 +52,7 @@ void LengthTuning::begin_trial(std::size_t longest, double step_nanoseconds) {
   slowest_variance_ = squares_[slowest_] / (count_ - 1);
   const double steps = steps_ / count_;
   // Warm-up, storing and diagnostics cost the same however long the trajectories are.
-  overhead_ = steps / 2 + (3000 + 100 * static_cast<double>(last_.size())) / step_nanoseconds;
+  overhead_ = steps / 2 + draw_nanoseconds(last_.size()) / step_nanoseconds;
   rate_before_ = rate(slowest_mobility(), steps);
   double best = kWorthTrying * rate_before_;
   for (std::size_t points = 4; points <= longest; points *= 2) {

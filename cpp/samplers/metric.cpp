@@ -1,8 +1,14 @@
 #include "samplers/metric.hpp"
 
+#include <algorithm>
 #include <cmath>
 
 namespace logjoint::samplers {
+
+bool Metric::has_ridge() const {
+  constexpr double kRidgeVariance = 25;
+  return std::ranges::any_of(axes.variances, [](double v) { return v > kRidgeVariance; });
+}
 
 MetricView Metric::prepare() {
   const std::size_t dimension = scale.size();

@@ -26,6 +26,8 @@ class Metric {
   std::vector<double> scale;
   Axes axes;
 
+  // Whether some axis is far wider than the scales say.
+  bool has_ridge() const;
   // Lays the above out for the leapfrog steps. The view holds until the next call.
   MetricView prepare();
   void transfer(Archive& archive);

@@ -2,8 +2,10 @@
 // between the scaled posterior and a standard normal.
 #pragma once
 
+#include <span>
 #include <vector>
 
+#include "samplers/bends.hpp"
 #include "samplers/metric.hpp"
 #include "samplers/tuning.hpp"
 
@@ -17,6 +19,8 @@ class MetricTuning {
   MetricTuning(std::size_t dimension, MetricKind kind, double gradient_nanoseconds);
 
   void add(const Draw& draw, double steps);
+  // Fits bends to the draws so far, and from then on takes those as if they had been bent.
+  std::vector<Bend> bend();
   // Closes a window. The new metric will serve for about `iterations`.
   void update(Metric& metric, double iterations);
   double step_nanoseconds(std::size_t rank) const;
@@ -24,7 +28,10 @@ class MetricTuning {
   void transfer(Archive& archive);
 
  private:
-  Axes fit(const Metric& metric, double budget) const;
+  void next_window();
+  std::vector<const double*> latest(std::size_t count) const;
+  std::vector<double> narrowed(std::vector<double> scale, const Metric& before) const;
+  Axes fit(std::span<const double> scale, std::size_t last_rank, double budget) const;
   std::size_t best_rank(const std::vector<double>& variances) const;
 
   std::size_t dimension_, capacity_;

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <stdexcept>
 
+#include "samplers/bends.hpp"
 #include "samplers/length_tuning.hpp"
 
 namespace logjoint::samplers {
@@ -25,6 +26,7 @@ class Nuts final : public Kernel {
         padded_(round_up(dimension, trajectory_kernels().width)),
         positions_(6 + 2 * options.max_depth, round_up(density.inputs, trajectory_kernels().width)),
         vectors_(15 + 2 * options.max_depth, padded_),
+        bent_(density, dimension, round_up(density.inputs, trajectory_kernels().width)),
         metric_(dimension, padded_),
         tuning_(dimension, options.metric, options.gradient_nanoseconds),
         length_(dimension),
@@ -58,7 +60,7 @@ class Nuts final : public Kernel {
       std::ranges::copy(inputs.subspan(dimension_), positions_[i] + dimension_);
     }
     Draw& current = trajectory_.current;
-    std::ranges::copy(inputs, current.position);
+    bent_.place(inputs, current.position);
     current.log_density = trajectory_.density(current.position, current.gradient, watch);
   }
 
@@ -69,10 +71,11 @@ class Nuts final : public Kernel {
     trajectory_.cuts_steps = has_arrived(iteration);
     const double step_size = step_size_.value();
     const Transition result = move(step_size, depth_limit(iteration), random, watch);
+    const double log_volume = bent_.is_plain() ? 0 : bent_.follow(trajectory_.current.position);
     const std::array values{result.steps,
                             result.moved ? 1.0 : 0.0,
                             result.acceptance,
-                            trajectory_.current.log_density,
+                            trajectory_.current.log_density - log_volume,
                             result.energy,
                             result.energy_error,
                             result.worst_energy_error,
@@ -82,7 +85,7 @@ class Nuts final : public Kernel {
                             step_size,
                             adapting ? 1.0 : 0.0};
     std::ranges::copy(values, stats);
-    if (adapting) adapt(iteration, result);
+    if (adapting) adapt(iteration, result, watch);
   }
 
   std::vector<std::string_view> statistics() const override {
@@ -117,8 +120,13 @@ class Nuts final : public Kernel {
     if (archive.is_loading()) trajectory_.metric = metric_.prepare();
   }
 
+  void transfer_optional(Archive& archive) override {
+    bent_.transfer(archive, trajectory_.current.position);
+    trajectory_.density = bent_.density();
+  }
+
   std::span<const double> position() const override {
-    return {trajectory_.current.position, dimension_};
+    return bent_.is_plain() ? std::span(trajectory_.current.position, dimension_) : bent_.point();
   }
   std::size_t inputs() const override { return trajectory_.density.inputs; }
 
@@ -160,7 +168,7 @@ class Nuts final : public Kernel {
     if (factor > 1) step_size_.set(step_size_.value() / 2);
   }
 
-  void adapt(std::size_t iteration, const Transition& result) {
+  void adapt(std::size_t iteration, const Transition& result, Watch& watch) {
     const bool late = iteration >= options_.warmup / 2;
     const bool arrived = has_arrived(iteration);
     // Shorter steps do not help with a wall, where the error is infinite.
@@ -180,6 +188,7 @@ class Nuts final : public Kernel {
     tuning_.add(trajectory_.current, result.steps);
     if (!windows_.ends_with(iteration)) return;
     const bool last = windows_.is_last();
+    if (arrived && !last && bent_.is_plain()) bend(watch);
     const auto serves = static_cast<double>(last ? options_.warmup : iteration / 2 + 4);
     tuning_.update(metric_, serves);
     trajectory_.metric = metric_.prepare();
@@ -196,10 +205,22 @@ class Nuts final : public Kernel {
           std::min(target_ - options_.target_accept, std::max(0.0, kCarefulTarget - target_) / 3);
   }
 
+  void bend(Watch& watch) {
+    bent_.set(tuning_.bend());
+    if (bent_.is_plain()) return;
+    trajectory_.density = bent_.density();
+    const double* position = trajectory_.current.position;
+    place(std::vector(position, position + inputs()), watch);
+    // These were learnt from the walls and tails that are now gone.
+    target_ = options_.target_accept;
+    length_ = LengthTuning(dimension_);
+  }
+
   NutsOptions options_;
   std::size_t dimension_, padded_;
   Vectors positions_, vectors_;
   Trajectory trajectory_{};
+  BentDensity bent_;
   Metric metric_;
   MetricTuning tuning_;
   LengthTuning length_;

@@ -25,7 +25,7 @@ constexpr double kRidge = 1e-9;
 struct Sample {
   Matrix positions, gradients;
 
-  Sample(const std::vector<const double*>& draws, std::span<const double> scale)
+  Sample(std::span<const double* const> draws, std::span<const double> scale)
       : positions(scale.size(), draws.size()), gradients(scale.size(), draws.size()) {
     const Index size = positions.rows();
     const Eigen::Map<const Vector> scales(scale.data(), size);
@@ -82,6 +82,21 @@ Matrix fisher_directions(const Matrix& positions, const Matrix& gradients) {
   return Eigenpairs(product(half, half.transpose())).eigenvectors();
 }
 
+// Of most directions, if that is well below 1: a ridge inflates the scales of all that it touches,
+// and would otherwise hide among them. From one draw to the next a chain crosses those directions,
+// and hardly moves along the ridge.
+double usual_variance(const Sample& sample) {
+  const Index steps = sample.positions.cols() - 1;
+  const auto jumps = [&](const Matrix& each) {
+    return (each.rightCols(steps) - each.leftCols(steps)).eval();
+  };
+  const Matrix moves = jumps(sample.positions), changes = jumps(sample.gradients);
+  const double agreement = -moves.cwiseProduct(changes).sum();
+  const double variance = agreement / changes.squaredNorm();
+  const double share = agreement * variance / moves.squaredNorm();
+  return variance > 0 && variance < 0.5 && share > 0.1 ? variance : 1;
+}
+
 // Where draws are few for the dimension, some directions stand out by chance. Variances measured
 // on other draws than chose the directions are free of that.
 bool holds_out(std::size_t draws, std::size_t dimension) { return draws < 12 * dimension; }
@@ -98,7 +113,7 @@ Axes fit_axes(std::span<const double* const> draws, std::span<const double> scal
     if (!split || n % 3 == 1) measuring.push_back(draws[n]);
   }
   const Sample chosen_on(choosing, scale);
-  const Matrix residuals = chosen_on.positions + chosen_on.gradients;
+  const Matrix residuals = chosen_on.positions + usual_variance(chosen_on) * chosen_on.gradients;
   if (!std::isfinite(residuals.squaredNorm())) return {};
   const std::size_t count = std::min(most, choosing.size() * 3 / 4);
   Matrix directions;
@@ -127,6 +142,23 @@ Axes fit_axes(std::span<const double* const> draws, std::span<const double> scal
     axes.directions.insert(axes.directions.end(), direction, direction + scale.size());
   }
   return axes;
+}
+
+std::vector<double> scales_beside_axes(std::span<const double* const> draws, const Metric& metric) {
+  const Sample sample(draws, metric.scale);
+  const Index size = sample.positions.rows();
+  const auto rank = static_cast<Index>(metric.axes.variances.size());
+  const Matrix directions = Eigen::Map<const Matrix>(metric.axes.directions.data(), size, rank);
+  const Vector widths = Eigen::Map<const Vector>(metric.axes.variances.data(), rank).cwiseSqrt();
+  const auto spread = [&](const Matrix& columns, const Vector& factors) -> Vector {
+    const Matrix along = (factors.array() - 1).matrix().asDiagonal() * inner(directions, columns);
+    return (columns + product(directions, along)).rowwise().norm();
+  };
+  const Vector positions = spread(sample.positions, widths.cwiseInverse());
+  const Vector gradients = spread(sample.gradients, widths);
+  std::vector<double> scales = metric.scale;
+  for (Index i = 0; i < size; ++i) scales[i] *= std::sqrt(positions(i) / gradients(i));
+  return scales;
 }
 
 double fit_axes_nanoseconds(std::size_t draws, std::size_t dimension, std::size_t most) {

@@ -14,6 +14,9 @@ namespace logjoint::samplers {
 Axes fit_axes(std::span<const double* const> draws, std::span<const double> scale,
               std::size_t most);
 
+// The scales that suit the draws once the axes of `metric` have been taken out of them.
+std::vector<double> scales_beside_axes(std::span<const double* const> draws, const Metric& metric);
+
 // Roughly what fit_axes takes.
 double fit_axes_nanoseconds(std::size_t draws, std::size_t dimension, std::size_t most);
 

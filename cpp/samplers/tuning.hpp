@@ -11,6 +11,11 @@
 
 namespace logjoint::samplers {
 
+// Roughly what it takes to store a draw and to diagnose it.
+inline double draw_nanoseconds(std::size_t dimension) {
+  return 3000 + 100 * static_cast<double>(dimension);
+}
+
 // Stochastic approximation with Kesten's rule: the gain falls only when the error changes sign, so
 // a step size that is far off is mended in a few iterations. The result is a running average.
 class StepSize {

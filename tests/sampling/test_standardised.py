@@ -35,7 +35,7 @@ def many_levels(y, error):
     lj.sample("y", lj.Normal(mean + scale * z, error), obs=y)
 
 
-@pytest.mark.parametrize("error", [1.0, 0.2])
+@pytest.mark.parametrize("error", [1.0, 0.02])
 def test_many_levels(error):
     y = np.random.default_rng(0).normal(2, np.hypot(1, error), 60)
     fit, edges = quiet(many_levels(y, error)), np.linspace(0, 3, 1001)

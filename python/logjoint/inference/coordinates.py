@@ -21,7 +21,7 @@ from logjoint.inference.standardised import find_standardised
 from logjoint.inference.steps import Steps
 
 # How many times as many draws it takes to see a scale's spread as to tune the coordinates.
-_LONGER = 4
+_LONGER = 7
 
 Turns = list[tuple[Kernel, Array]]
 

@@ -21,9 +21,9 @@ from logjoint.inference.space import Space
 # Effects are well measured where their posterior has this many times their prior's precision.
 _STRONG_DATA = 4.0
 # The variance of a log scale times the information on it, which is about 1 if nothing competes.
-_MOST_EXCESS = 2.5
+_MOST_EXCESS = 2.7
 # With less on the scale, it is hardly tied as it is written.
-_LEAST_INFORMATION = 2.0
+_LEAST_INFORMATION = 6.0
 
 
 def has_few_strong_levels(space: Space, group: Group, slopes: Array) -> bool:
@@ -60,4 +60,4 @@ def would_be_untied(
         spread = scales.var(axis=0) / (scales**2).mean(axis=0)
         excess = spread * np.bincount(which, information)
     # Scales of one effect each may still move together, which this would not see.
-    return bool(np.bincount(which).min() > 1 and excess.max() < _MOST_EXCESS)
+    return bool(np.bincount(which).min() > 1 and excess.mean() < _MOST_EXCESS)
