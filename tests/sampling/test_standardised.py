@@ -110,7 +110,7 @@ def test_columns_with_a_scale_each():
     assert fit.stats["n_steps"].mean() < 10
 
 
-@pytest.mark.parametrize("kind", ["walk", "latent predictor"])
+@pytest.mark.parametrize("kind", ["walk", "flat walk", "latent predictor"])
 def test_what_would_mix_worse_stays_as_it_is_written(kind):
     rng = np.random.default_rng(0)
     truth, noise = rng.normal(size=(2, 300))
@@ -118,13 +118,14 @@ def test_what_would_mix_worse_stays_as_it_is_written(kind):
     @lj.model
     def model():
         scale, z = lj.sample("scale", lj.HalfNormal(1)), lj.sample("z", lj.Normal(0, 1), shape=300)
-        if kind == "walk":
-            lj.sample("y", lj.Normal(np.cumsum(scale * z), 1), obs=0.2 * truth.cumsum() + noise)
+        if kind != "latent predictor":
+            path = truth.cumsum() * (0.2 if kind == "walk" else 0.005)
+            lj.sample("y", lj.Normal(np.cumsum(scale * z), 1), obs=path + noise)
         else:
             lj.sample("x", lj.Normal(z, 0.5), obs=truth)
             lj.sample("y", lj.Normal(scale * z, 1), obs=truth + noise)
 
-    assert is_as_written(model(), quiet(model(), chains=2, draws=2000))
+    assert is_as_written(model(), quiet(model(), lj.NUTS(metric="diagonal"), chains=2, draws=2000))
 
 
 @pytest.mark.parametrize("model", [many_levels(PAIRS[:, 0], ERROR), pairs("rows")])

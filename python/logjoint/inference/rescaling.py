@@ -24,6 +24,8 @@ _STRONG_DATA = 4.0
 _MOST_EXCESS = 2.7
 # With less on the scale, it is hardly tied as it is written.
 _LEAST_INFORMATION = 6.0
+# Where the data speak mostly of sums of effects, they must be strong, or rescaling makes a funnel.
+_MOST_COUPLING, _LEAST_SHARE_IF_COUPLED = 4.0, 0.65
 
 
 def has_few_strong_levels(space: Space, group: Group, slopes: Array) -> bool:
@@ -47,9 +49,15 @@ def would_be_untied(
     with np.errstate(all="ignore"):
         steps = probe_steps(slopes[:, where], rng)
         points[:, where] += steps
-        curvature = ((slopes - gradient(points))[:, where] / steps).mean(axis=0)
-        information = 2 * (1 - 1 / np.maximum(curvature, 1)) ** 2
-        if not information.sum() > _LEAST_INFORMATION:
+        # The data's curvature along each effect, give or take that between it and the others.
+        probes = (slopes - gradient(points))[:, where] / steps - 1
+        curvature = probes.mean(axis=0)
+        data_share = 1 - 1 / np.maximum(1 + curvature, 1)
+        information = 2 * data_share**2
+        is_coupled = probes.var(axis=0).sum() > _MOST_COUPLING * (curvature**2).sum()
+        if not information.sum() > _LEAST_INFORMATION or (
+            is_coupled and data_share.mean() < _LEAST_SHARE_IF_COUPLED
+        ):
             return False
         rows = placeholder(draws.shape)
         (scales,) = evaluate(batch(space.resolve([group.scale()]), {space.x: rows}), {rows: draws})
