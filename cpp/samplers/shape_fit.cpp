@@ -94,7 +94,7 @@ double usual_variance(const Sample& sample) {
   const double agreement = -moves.cwiseProduct(changes).sum();
   const double variance = agreement / changes.squaredNorm();
   const double share = agreement * variance / moves.squaredNorm();
-  return variance > 0 && variance < 0.5 && share > 0.1 ? variance : 1;
+  return variance > 0 && variance < 0.5 && share > 0.3 ? variance : 1;
 }
 
 // Where draws are few for the dimension, some directions stand out by chance. Variances measured

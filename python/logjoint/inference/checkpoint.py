@@ -3,7 +3,6 @@
 import os
 from collections.abc import Callable, Iterable
 from functools import cache
-from pathlib import Path
 from time import perf_counter
 from typing import Any
 
@@ -134,6 +133,8 @@ class Checkpoint:
 @cache
 def _release() -> str:
     """A digest of the package's source, since a version number may outlast a change to graphs."""
+    from pathlib import Path  # slow to import, and most runs have no checkpoint
+
     sources = sorted(Path(__file__).parents[1].rglob("*.py"))
     return digest([np.frombuffer(path.read_bytes(), np.uint8) for path in sources])
 
