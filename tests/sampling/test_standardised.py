@@ -128,6 +128,17 @@ def test_what_would_mix_worse_stays_as_it_is_written(kind):
     assert is_as_written(model(), quiet(model(), lj.NUTS(metric="diagonal"), chains=2, draws=2000))
 
 
+def test_part_of_a_scale_is_not_taken_for_all_of_it():
+    @lj.model
+    def model(y):
+        part, whole = lj.sample("part", lj.Uniform(0.9, 1)), lj.sample("whole", lj.HalfNormal(1))
+        z = lj.sample("z", lj.Normal(0, 1), shape=len(y))
+        lj.sample("y", lj.Normal(whole * (1 + part * z), 0.3), obs=y)
+
+    bound = model(np.random.default_rng(0).normal(1, 1, 100))
+    assert is_as_written(bound, quiet(bound, lj.NUTS(metric="diagonal")))
+
+
 @pytest.mark.parametrize("model", [many_levels(PAIRS[:, 0], ERROR), pairs("rows")])
 def test_a_rescaled_chain_resumes(model, tmp_path):
     def interrupt(chain, iteration, draw):

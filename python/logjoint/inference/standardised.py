@@ -44,7 +44,7 @@ def find_standardised(space: Space) -> list[Group]:
         return []
     unsettled += [site for variable in variables for site in variable]
     tainted, parents = dependents(order, [site.value for site in unsettled]), parent_nodes(space)
-    scaled = _only_scaled(order)
+    scaled = _only_scaled(order, varying)
     groups = [
         Group(each, False, [factors[s] for s in each], all(s.value in scaled for s in each))
         for each in variables
@@ -100,13 +100,22 @@ def _factors(
                         stack += part.args
 
 
-def _only_scaled(order: list[Node]) -> set[Node]:
-    """The nodes that are used, in whole or in part, only in products with one factor."""
+def _only_scaled(order: list[Node], varying: set[Node]) -> set[Node]:
+    """The nodes that are used, in whole or in part, only in products with one factor.
+
+    That must be the whole of their scale, with no latent scalar to multiply the products again.
+    """
     uses: dict[Node, object] = {}
+    scaled_later: set[Node] = set()
     for node in reversed(order):
         for position, arg in enumerate(node.args):
             use = uses.get(node) if node.op in _MOVES else None
             if node.op == "mul":
-                use = factor_key(node.args[1 - position])
+                factor = node.args[1 - position]
+                use = None if node in scaled_later else factor_key(factor)
+                if factor.size == 1 and factor in varying:
+                    scaled_later.add(arg)
+            elif node in scaled_later and (node.op in _MOVES or node.op in ("add", "sub")):
+                scaled_later.add(arg)
             uses[arg] = use if uses.get(arg, use) == use else None
     return {node for node, use in uses.items() if use is not None}
