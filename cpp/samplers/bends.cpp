@@ -12,7 +12,7 @@ constexpr std::size_t kMostBends = 64;
 constexpr double kLeastSkew = 0.5;
 // A bend must leave at most this share of the misfit. And if much is left, the coordinate is
 // correlated with others, which the metric can only undo while they stay in line.
-constexpr double kWorthBending = 0.9, kMostMisfit = 1.8;
+constexpr double kWorthBending = 0.82, kMostMisfit = 1.8;
 
 struct Sample {
   double value, derivative;

@@ -211,8 +211,7 @@ class Nuts final : public Kernel {
     trajectory_.density = bent_.density();
     const double* position = trajectory_.current.position;
     place(std::vector(position, position + inputs()), watch);
-    // These were learnt from the walls and tails that are now gone.
-    target_ = options_.target_accept;
+    // It has timed the tails that are now gone.
     length_ = LengthTuning(dimension_);
   }
 
