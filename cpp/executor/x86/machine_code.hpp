@@ -53,8 +53,13 @@ class Encoder {
 
 class MachineCode {
  public:
-  MachineCode(void* code, std::size_t size, std::int64_t start, AlignedDoubles literals, std::int64_t scratch_size)
-      : code_(code), size_(size), start_(start), literals_(std::move(literals)), scratch_size_(scratch_size) {}
+  MachineCode(void* code, std::size_t size, std::int64_t start, AlignedDoubles literals,
+              std::int64_t scratch_size)
+      : code_(code),
+        size_(size),
+        start_(start),
+        literals_(std::move(literals)),
+        scratch_size_(scratch_size) {}
   ~MachineCode();
   MachineCode(const MachineCode&) = delete;
   MachineCode& operator=(const MachineCode&) = delete;
