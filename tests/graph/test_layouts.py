@@ -235,3 +235,13 @@ def test_counts_that_are_all_zero_take_no_logarithm():
     assert_matches(density, lambda x: -np.sum(x[0] + np.sin(x[1] * Y)), np.array([1.5, 0.7]))
     assert density([0.5, 0.7]) == -np.inf
     assert "log" not in density.explain().split("\n", 1)[1]
+
+
+@pytest.mark.parametrize("count", [9, 17, 300])
+def test_a_very_long_loop_walks_its_designs_in_step(count):
+    designs = RNG.normal(size=(3, count, 150)) / 9
+
+    def terms(x):
+        return np.sin(designs[0] @ x) * np.cos(designs[1] @ x) * (designs[2] @ x)
+
+    assert_is_sum_of(factor_of(terms, 150), terms)

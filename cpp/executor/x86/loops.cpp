@@ -28,6 +28,7 @@ Recorded record_op(LaneOp op, const Recorded& a, const Recorded& b, const Record
   return result;
 }
 
+// At least two, so that a trip of four lanes or more covers whole panels.
 int copies_for(const Loop& loop) {
   const auto is_product = [](const Sink& sink) { return sink.kind == Sink::Kind::log_product; };
   const auto is_long = [](const Instruction& each) { return each.op >= LaneOp::exp; };
@@ -37,7 +38,7 @@ int copies_for(const Loop& loop) {
   constexpr std::int64_t kInstructionsOfFunction = 20;
   const std::int64_t size =
       std::ssize(loop.body) + kInstructionsOfFunction * std::ranges::count_if(loop.body, is_long);
-  return is_light ? 8 : size < 550 ? 4 : size < 1200 ? 2 : 1;
+  return is_light ? 8 : size < 550 ? 4 : 2;
 }
 
 class LoopWriter {
