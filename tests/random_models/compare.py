@@ -13,8 +13,9 @@ from scipy.special import logsumexp
 
 import logjoint as lj
 from logjoint.graph.compile import ALL_PASSES, BatchedFunction, CompiledDensity, compile_function
-from logjoint.graph.derivative import gradients
+from logjoint.graph.derivative import pull_back
 from logjoint.graph.evaluate import evaluate
+from logjoint.graph.node import constant
 
 from .program import Program
 
@@ -103,7 +104,8 @@ def check_functions(density, xs: np.ndarray) -> None:
 
 def reference(target, x: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
     """The value and gradient with no compiler, unless rounding errors would show in them."""
-    roots = [target.log_density, *gradients(target.log_density, [target.x])]
+    slopes = pull_back([target.log_density], [constant(1.0)], [target.x], careful=True)
+    roots = [target.log_density, *slopes]
     nudged = x * (1 + 1e-13 * np.random.default_rng(2).normal(size=len(x)))
     results = [evaluate(roots, {target.x: point}) for point in (x, nudged)]
     try:
