@@ -247,6 +247,9 @@ def test_sorted_rows_may_be_read_by_position_and_counts_by_label():
         (lambda b, counts: b[0] * counts[0] * (counts[0] * counts[0] * counts[0]), [10**7]),
         (lambda b, dose: b @ (dose == 0.1) + b[1:] @ (dose[1:] <= 0.3), np.float32([0.1, 0.3, 1])),
         (lambda b, dose: b @ (dose == 0.1), pd.Series([0.1, 0.3, 1], dtype="float32")),
+        (lambda b, dose: b[0] * (dose[0] == 0.1) + b[1] * (dose[1] > 0.3), np.float32([0.1, 0.3])),
+        (lambda b, dose: b[0] * sum(x in (0.1, 0.3) for x in dose), np.float32([0.1, 0.3, 1])),
+        (lambda b, dose: b[0] * (dose[0] == 0.1) * dose[1], pd.Series([0.1, 2], dtype="float32")),
         (lambda b, powers: b[0] * 2 ** (powers[0] - 3), [1]),
     ],
 )
@@ -344,3 +347,21 @@ def test_a_frame_in_another_order_than_the_labels_is_refused():
         lj.log_joint(model(frame[["v", "u"]]).with_coords(labels), {})
     with pytest.raises(lj.ModelError, match="'row' in another order"):
         model(None).with_coords(labels).condition(y=frame[::-1])
+
+
+def test_xarray_arrays_in_different_orders_are_refused():
+    xarray = pytest.importorskip("xarray")
+
+    @lj.model
+    def model(mean, y):
+        lj.sample("y", lj.Normal(mean, 1), obs=y)
+
+    labels = {"row": ["a", "b"], "column": ["u", "v"]}
+    mean = xarray.DataArray([[1.0, 2], [3, 4]], labels, ("row", "column"))
+    expected = 4 * stats.norm.logpdf(0)
+    for y in (mean, mean.assign_coords(row=["c", "d"]), mean.drop_vars("row")):
+        assert lj.log_joint(model(mean, y), {}) == pytest.approx(expected)
+    with pytest.raises(lj.ModelError, match="mean and y have the dims"):
+        model(mean, mean.T)
+    with pytest.raises(lj.ModelError, match="labels of 'row' in different orders"):
+        model(mean, mean[::-1])

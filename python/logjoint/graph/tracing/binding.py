@@ -64,16 +64,42 @@ def _is_numeric(items: Any) -> bool:
     )
 
 
+def _other_order(first: Any, second: Any) -> str | None:
+    """How two xarray arrays differ only in order, so that their shapes would not give it away."""
+    is_swapped = first.dims != second.dims and set(first.dims) == set(second.dims)
+    if is_swapped and first.shape == second.shape:
+        return f"the dims {first.dims} and {second.dims}"
+    for dim in first.dims:
+        one, other = first.indexes.get(dim), second.indexes.get(dim)
+        if one is None or other is None or len(one) != len(other) or one.equals(other):
+            continue
+        if one.isin(other).all():
+            return f"the labels of {dim!r} in different orders"
+    return None
+
+
 class _Binder:
     def __init__(self) -> None:
         self.pandas: Any = import_module("pandas") if sys.modules.get("pandas") else None
         self.indexes: dict[int, tuple[str, Any]] = {}
+        self.labelled: list[tuple[str, Any]] = []
 
     def check_index(self, index: Any, name: str) -> None:
         """Rows are matched by position here and by label in pandas, so the two must agree."""
         first_name, first = self.indexes.setdefault(len(index), (name, index))
         if not first.equals(index):
             raise differing_indexes(first_name, name)
+
+    def check_dims(self, array: Any, name: str) -> None:
+        """xarray matches axes by name and cells by label, where a model goes by position."""
+        for first_name, first in self.labelled:
+            if fault := _other_order(first, array):
+                raise ModelError(
+                    f"the xarray arrays {first_name} and {name} have {fault}, and a model pairs "
+                    "cells by position. Use .transpose or .reindex_like to put them in one order, "
+                    "or pass .values"
+                )
+        self.labelled.append((name, array))
 
     def bind_list(self, items: list[Any], name: str) -> Any:
         try:
@@ -147,6 +173,8 @@ class _Binder:
         if getattr(type(value), "mask", None) is True:  # a loop step's row of masked data
             return value
         if hasattr(type(value), "__array__") and not isinstance(value, Mapping):
+            if type(value).__module__.startswith("xarray") and hasattr(value, "indexes"):
+                self.check_dims(value, name)
             return _bound(np.asarray(value))
         if isinstance(value, SimpleNamespace):
             return self.bind_fields(value, list(vars(value)), name)

@@ -10,7 +10,7 @@ from numpy.typing import DTypeLike, NDArray
 from logjoint.errors import ModelError
 from logjoint.graph.tracing.branches import Origin, is_tracing, origin_of, retrace
 from logjoint.graph.tracing.concrete import as_numbers, dtype_for
-from logjoint.graph.tracing.entries import Entry, entry
+from logjoint.graph.tracing.entries import Entry, SingleEntry, entry
 from logjoint.graph.tracing.faults import (
     TracingError,
     caret_for_power,
@@ -104,6 +104,8 @@ class Array(np.ndarray[Any, Any]):
         except IndexError:
             check_bounds(checked_key(key, self.ndim), self.shape)
             raise
+        if self.was_single and type(item) is np.float64:
+            return SingleEntry(item)
         return entry(item) if type(item) is np.int64 and self.is_data else item
 
     def __setitem__(self, key: Any, value: Any) -> None:
@@ -128,6 +130,8 @@ class Array(np.ndarray[Any, Any]):
         if self.ndim != 1:
             return (self[row] for row in range(len(self)))
         items = iter(self.view(np.ndarray))
+        if self.was_single:
+            return map(SingleEntry, items)
         return map(entry, items) if self.is_data and self.dtype.kind == "i" else items
 
     def __xor__(self, other: Any) -> Any:

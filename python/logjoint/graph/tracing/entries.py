@@ -1,4 +1,4 @@
-"""Integers read from the data, which remember that, so that a negative one is no index."""
+"""Single numbers read from the data, which remember where they came from."""
 
 import dis
 import sys
@@ -33,6 +33,15 @@ class NegativeEntry(Entry):
         return int(self)
 
 
+class SingleEntry(np.float64):
+    """A number that was given as float32. It compares with Python's floats as it did then."""
+
+    __slots__ = ()
+
+    def __repr__(self) -> str:
+        return repr(np.float64(self))
+
+
 def entry(item: Any) -> Any:
     """The item, as an Entry if it is an integer."""
     if type(item) is not np.int64:
@@ -58,8 +67,21 @@ def _growing(name: str) -> Any:
     return operator
 
 
+def _as_given(name: str) -> Any:
+    plain = getattr(np.float64, name)
+
+    def comparison(self: SingleEntry, other: Any) -> Any:
+        is_rounded = type(other) is float and abs(other) <= _LARGEST_SINGLE
+        return plain(self, float(np.float32(other)) if is_rounded else other)
+
+    return comparison
+
+
+_LARGEST_SINGLE = float(np.finfo(np.float32).max)
 _INTEGERS = frozenset([int, np.int64, Entry, NegativeEntry])
 for _name in ("__mul__", "__rmul__", "__pow__", "__rpow__"):
     setattr(Entry, _name, _growing(_name))
 for _name in ("__add__", "__radd__", "__sub__", "__rsub__"):
     setattr(Entry, _name, _remembering(_name))
+for _name in ("__lt__", "__le__", "__gt__", "__ge__", "__eq__", "__ne__"):
+    setattr(SingleEntry, _name, _as_given(_name))
