@@ -64,25 +64,20 @@ def _is_numeric(items: Any) -> bool:
     )
 
 
-def _other_order(first: Any, second: Any) -> str | None:
-    """How two xarray arrays differ only in order, so that their shapes would not give it away."""
-    is_swapped = first.dims != second.dims and set(first.dims) == set(second.dims)
-    if is_swapped and first.shape == second.shape:
-        return f"the dims {first.dims} and {second.dims}"
-    for dim in first.dims:
-        one, other = first.indexes.get(dim), second.indexes.get(dim)
-        if one is None or other is None or len(one) != len(other) or one.equals(other):
-            continue
-        if one.isin(other).all():
-            return f"the labels of {dim!r} in different orders"
-    return None
+def _other_order(first: str, second: str, fault: str) -> ModelError:
+    return ModelError(
+        f"the xarray arrays {first} and {second} have {fault}, and a model pairs cells by "
+        "position. Use .transpose or .reindex_like to put them in one order, or pass .values"
+    )
 
 
 class _Binder:
     def __init__(self) -> None:
         self.pandas: Any = import_module("pandas") if sys.modules.get("pandas") else None
         self.indexes: dict[int, tuple[str, Any]] = {}
-        self.labelled: list[tuple[str, Any]] = []
+        # The first xarray array with each set of dims, and with each set of labels for a dim.
+        self.dims: dict[tuple[Any, ...], tuple[str, Any]] = {}
+        self.labels: dict[tuple[Any, ...], tuple[str, Any]] = {}
 
     def check_index(self, index: Any, name: str) -> None:
         """Rows are matched by position here and by label in pandas, so the two must agree."""
@@ -92,14 +87,17 @@ class _Binder:
 
     def check_dims(self, array: Any, name: str) -> None:
         """xarray matches axes by name and cells by label, where a model goes by position."""
-        for first_name, first in self.labelled:
-            if fault := _other_order(first, array):
-                raise ModelError(
-                    f"the xarray arrays {first_name} and {name} have {fault}, and a model pairs "
-                    "cells by position. Use .transpose or .reindex_like to put them in one order, "
-                    "or pass .values"
-                )
-        self.labelled.append((name, array))
+        dims = array.dims
+        first_name, first = self.dims.setdefault((frozenset(dims), array.shape), (name, dims))
+        if first != dims:
+            raise _other_order(first_name, name, f"the dims {first} and {dims}")
+        for dim in dims:
+            if (index := array.indexes.get(dim)) is None:
+                continue
+            key = (dim, len(index), frozenset(index))
+            first_name, first = self.labels.setdefault(key, (name, index))
+            if not first.equals(index):
+                raise _other_order(first_name, name, f"the labels of {dim!r} in different orders")
 
     def bind_list(self, items: list[Any], name: str) -> Any:
         try:
