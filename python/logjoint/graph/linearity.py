@@ -6,7 +6,7 @@ from typing import NamedTuple
 from logjoint.graph.node import Node, remake, topological
 from logjoint.graph.ops.movement import broadcast_to, zeros
 
-_ADDITIVE = frozenset(("add", "sub", "neg", "view", "broadcast", "assemble", "sum"))
+ADDITIVE = frozenset(("add", "sub", "neg", "view", "broadcast", "assemble", "sum"))
 # Taking `weigh` for a product may give NaN where it gives 0, but never the reverse.
 _LINEAR_IN_EITHER = frozenset(("mul", "weigh", "matmul", "design"))
 _LINEAR_IN_FIRST = frozenset(("div", "gather", "scatter"))
@@ -35,7 +35,7 @@ def affine_parts(root: Node, variables: Sequence[Node]) -> Parts | None:
 
 def linear_operands(op: str, varies: Sequence[bool]) -> Sequence[int] | None:
     """The arguments in which an op is jointly linear, if they include all those that vary."""
-    if op in _ADDITIVE:
+    if op in ADDITIVE:
         return range(len(varies))
     if op == "where" and not varies[0]:
         return (1, 2)

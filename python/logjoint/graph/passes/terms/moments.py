@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from logjoint.graph.linearity import ADDITIVE
 from logjoint.graph.node import Array, Node, Shape, constant, make, topological
 from logjoint.graph.ops.products import matmul
 from logjoint.graph.passes.rewrite import rewrite
@@ -17,7 +18,7 @@ from logjoint.graph.strides import Placement, compose, row_major
 
 _FEWEST_ROWS = 24
 _MOST_COLUMNS, _MOST_NODES = 256, 2000
-_SUMS = ("add", "sub", "neg", "finite", "broadcast", "view", "assemble", "sum")
+_SUMS = (*ADDITIVE, "finite")
 _PRODUCTS = ("mul", "square", "matmul", "design", "solve_lower", "lu_solve")
 
 
