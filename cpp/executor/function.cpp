@@ -1,5 +1,6 @@
 #include "executor/function.hpp"
 
+#include <bit>
 #include <cmath>
 #include <stdexcept>
 
@@ -10,6 +11,11 @@ namespace {
 
 // For fewer, a wide program would not repay its compilation.
 constexpr std::int64_t kFewestForWide = 256;
+
+// The number has only just been stored, and reaches an integer register sooner than a test on lanes.
+bool is_finite_by_bits(const double& number) {
+  return std::bit_cast<std::uint64_t>(number) << 1 < std::bit_cast<std::uint64_t>(kInfinity) << 1;
+}
 
 // Sets `check` to a number that is finite if all the results are.
 [[gnu::always_inline]] inline bool run_density(const Executable* program, const double* x,
@@ -67,7 +73,7 @@ std::int64_t Density::evaluate(const double* x, double* gradient, double* value)
   double check = 0;
   const Executable* program = gradient != nullptr ? fast_.get() : fast_value_.get();
   if (!run_density(program, x, gradient, value, &check)) return kFatal;
-  return std::isfinite(check) ? kSuccess : evaluate_carefully(x, gradient, value);
+  return is_finite_by_bits(check) ? kSuccess : evaluate_carefully(x, gradient, value);
 }
 
 bool Density::evaluate_many(const double* x, std::int64_t count, double* gradients,

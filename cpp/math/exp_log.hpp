@@ -2,6 +2,8 @@
 // The polynomials are Chebyshev fits in 50-digit arithmetic.
 #pragma once
 
+#include <algorithm>
+
 #include "math/lane_type.hpp"
 
 namespace logjoint {
@@ -19,15 +21,26 @@ struct ReducedExp {
   T power, excess;
 };
 
-// exp(x) - 1 for x within log(2) / 2 of zero.
+// (exp(x) - 1 - x) / x^2 for x within log(2) / 2 of zero.
+inline constexpr std::array kExpSeries{
+    0.5000000000000001,     0.16666666666666669,    0.04166666666662413,    0.008333333333330062,
+    0.0013888888917213717,  0.00019841269863053618, 2.4801521295954376e-05, 2.7557268459997064e-06,
+    2.7620088445409746e-07, 2.510038549551032e-08};
+
 template <LaneType T>
 T expm1_near_zero(const T& x) {
-  constexpr std::array kSeries{0.5000000000000001,     0.16666666666666669,
-                               0.04166666666662413,    0.008333333333330062,
-                               0.0013888888917213717,  0.00019841269863053618,
-                               2.4801521295954376e-05, 2.7557268459997064e-06,
-                               2.7620088445409746e-07, 2.510038549551032e-08};
-  return fma(x * x, polynomial(x, kSeries), x);
+  return fma(x * x, polynomial(x, kExpSeries), x);
+}
+
+// factor * exp(x) + offset for such an x, given `start`, which is factor + offset.
+template <LaneType T>
+T scaled_exp_near_zero(const T& x, const T& factor, const T& start) {
+  if (!favours_short_chains(x)) return fma(expm1_near_zero(x), factor, start);
+  std::array<double, kExpSeries.size() - 2> later_terms{};
+  std::copy(kExpSeries.begin() + 2, kExpSeries.end(), later_terms.begin());
+  const T square = x * x;
+  const T first_terms = fma(factor * square, fma(x, kExpSeries[1], kExpSeries[0]), factor * x);
+  return fma(factor * (square * square), polynomial(x, later_terms), first_terms + start);
 }
 
 template <LaneType T>
@@ -37,14 +50,13 @@ ReducedExp<T> reduce_exp(const T& x) {
   return {power, expm1_near_zero(rest)};
 }
 
-// exp(x) * 2^raised = power * (1 + excess), where `power` is a normal power of two, or just beyond
+// exp(x) * 2^raised = power * exp(rest), where `power` is a normal power of two, or just beyond
 // those, 0 or infinity.
 template <LaneType T>
-ReducedExp<T> quickly_reduce_exp(const T& x, int raised) {
+std::array<T, 2> power_and_rest(const T& x, int raised) {
   const T biased_shift(kRoundingShift + 1023 + raised);
   const T shifted = fma(x, T(1 / kLog2), biased_shift);
-  const T rest = fma(shifted - biased_shift, T(-kLog2), x);
-  return {bits_to_exponent(shifted), expm1_near_zero(rest)};
+  return {bits_to_exponent(shifted), fma(shifted - biased_shift, T(-kLog2), x)};
 }
 
 // At these arguments the power is 0, and infinite with a negative excess, which gives NaN.
@@ -53,9 +65,9 @@ inline constexpr double kQuickExpLowest = -753.4, kQuickExpHighest = 665.3;
 template <LaneType T>
 T quick_exp_of_bounded(const T& x) {
   // Raised and lowered again, so that it underflows gradually.
-  const auto [power, excess] = quickly_reduce_exp(x, 64);
+  const auto [power, rest] = power_and_rest(x, 64);
   const T lowered = power * T(0x1p-64);
-  return fma(excess, lowered, lowered);
+  return scaled_exp_near_zero(rest, lowered, lowered);
 }
 
 template <LaneType T>
@@ -72,13 +84,18 @@ T log1p_by_series(const T& x, const std::array<double, N>& series) {
   return fma(ratio, fma(square, polynomial(square, series), -x), x);
 }
 
-// log(1 + x) for x in [-0.25, 0.5].
+// log(mantissa * 2^exponent) for a mantissa in [0.75, 1.5].
 template <LaneType T>
-T log1p_near_zero(const T& x) {
+T log_of_parts(const T& mantissa, const T& exponent) {
   constexpr std::array kSeries{0.6666666666666694,  0.39999999999335556, 0.2857142883604555,
                                0.22222182776674482, 0.18184610246294064, 0.15283703752403147,
                                0.1511848710872457};
-  return log1p_by_series(x, kSeries);
+  const T x = mantissa - T(1.0);
+  if (!favours_short_chains(x)) return fma(exponent, T(kLog2), log1p_by_series(x, kSeries));
+  const T ratio = x / (mantissa + T(1.0));
+  const T square = ratio * ratio;
+  return fma(ratio * square, polynomial(square, kSeries),
+             fma(exponent, T(kLog2), fma(ratio, -x, x)));
 }
 
 // log(1 + x) - log(sum), where the sum is 1 + x rounded. That matters only below 2, where 2 - sum
@@ -120,7 +137,7 @@ T quick_log(const T& x) {
   const auto [mantissa, exponent] = split_around_one(x, T(0x1p52 + 1023));
   const T whole =
       select(T(std::numeric_limits<double>::min()) <= x, fma(x, T(0.0), exponent), T(kNaN));
-  return fma(whole, T(kLog2), detail::log1p_near_zero(mantissa - T(1.0)));
+  return detail::log_of_parts(mantissa, whole);
 }
 
 template <LaneType T>
@@ -135,7 +152,7 @@ T expm1(const T& x) {
 template <LaneType T>
 T log(const T& x) {
   const auto [mantissa, exponent] = split(x);
-  return fma(exponent, T(kLog2), detail::log1p_near_zero(mantissa - T(1.0)));
+  return detail::log_of_parts(mantissa, exponent);
 }
 
 template <LaneType T>
@@ -181,8 +198,8 @@ T expit(const T& x) {
 template <LaneType T>
 T tanh(const T& x) {
   const T minus_size = max(T(-20.0), bits_or(x, T(-0.0)));
-  const auto [power, rest] = detail::quickly_reduce_exp(minus_size + minus_size, 0);
-  const T excess = fma(rest, power, power - T(1.0));
+  const auto [power, rest] = detail::power_and_rest(minus_size + minus_size, 0);
+  const T excess = detail::scaled_exp_near_zero(rest, power, power - T(1.0));
   return bits_or(abs(excess / (excess + T(2.0))), bits_and(x, T(-0.0)));
 }
 

@@ -19,6 +19,12 @@ concept LaneType = T::is_lane_type;
 inline constexpr double kInfinity = std::numeric_limits<double>::infinity();
 inline constexpr double kNaN = std::numeric_limits<double>::quiet_NaN();
 
+// Whether a few more operations are worth it, if fewer of them wait for one another.
+template <class T>
+constexpr bool favours_short_chains(const T& /*x*/) {
+  return false;
+}
+
 // Coefficients run from the constant term up.
 template <class T, std::size_t N>
 T polynomial(const T& x, const std::array<double, N>& coefficients) {

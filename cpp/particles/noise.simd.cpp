@@ -84,12 +84,12 @@ Lanes series(Lanes x, const std::array<double, 8>& terms) {
     const std::size_t length = std::min(kPiece, count - first);
     for (std::size_t i = 0; i < length; i += kWidth) {
       const auto parts = split_around_one(fraction(Lanes::load(out + i)), Lanes(0x1p52 + 1023));
-      (parts.mantissa - Lanes(1.0)).store(out + i);
+      parts.mantissa.store(out + i);
       parts.exponent.store(exponents.data() + i);
     }
     for (std::size_t i = 0; i < length; i += kWidth) {
-      const Lanes rest = detail::log1p_near_zero(Lanes::load(out + i));
-      fma(Lanes::load(exponents.data() + i), Lanes(-kLog2), -rest).store(out + i);
+      const Lanes exponent = Lanes::load(exponents.data() + i);
+      (-detail::log_of_parts(Lanes::load(out + i), exponent)).store(out + i);
     }
   }
 }

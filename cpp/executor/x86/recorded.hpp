@@ -106,6 +106,8 @@ inline Recorded bits_from_exponent(const Recorded& a) {
   return record(Kind::shift_right, {&a}, 52);
 }
 
+inline bool favours_short_chains(const Recorded& x) { return x.copies.size() == 1; }
+
 // Estrin's scheme keeps the chain of dependent operations short. With many copies, only its first
 // round is worth the registers.
 template <std::size_t N>
