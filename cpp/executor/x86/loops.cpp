@@ -5,8 +5,9 @@
 
 #include "executor/x86/moves.hpp"
 #include "executor/x86/neighbours.hpp"
+#include "executor/x86/packs.hpp"
 #include "executor/x86/recorded.hpp"
-#include "executor/x86/scalars.hpp"
+#include "executor/x86/unrolling.hpp"
 
 namespace logjoint::x86 {
 namespace {
@@ -93,6 +94,13 @@ class LoopWriter {
     std::array<Address, 2> kept{};
   };
 
+  // Sums for elements that lie side by side wait for each other, to share the work across lanes.
+  struct Totals {
+    const Sink* sink;
+    const Walker* first;
+    std::vector<Value> sums;
+  };
+
   static std::int64_t lane_offset(const Reference& reference, std::int64_t lane) {
     if (reference.panel == 0) return lane * reference.position.strides.back();
     return lane / kPanel * reference.panel + lane % kPanel;
@@ -153,6 +161,7 @@ class LoopWriter {
       }
       write_total(sink, target, sums);
     });
+    store_totals();
   }
 
   template <class Visit>
@@ -206,6 +215,7 @@ class LoopWriter {
         }
       }
     }
+    store_totals();
   }
 
   void write_pack(const Pack& pack, LaneOp op, std::vector<Recorded>& values) {
@@ -233,7 +243,7 @@ class LoopWriter {
         loaded.copies.push_back(moves_.load_one_of_pair(firsts, k == pair.second));
         continue;
       }
-      const Value known = recall(reference, copy * lanes_, count_in(copy));
+      const Value known = recall(reference, copy * lanes_, count_in(copy), lanes_);
       const auto from = addresses(source, copy * lanes_, count_in(copy));
       loaded.copies.push_back(known != kNone ? known : moves_.load(from, lanes_));
       if (is_prefetched(reference) && copy * lanes_ % kPanel == 0) {
@@ -254,7 +264,7 @@ class LoopWriter {
     return trips_ * trip_ * reference.panel >= kLeastSizeToPrefetch * kPanel;
   }
 
-  Value recall(const Reference& reference, std::int64_t first, int count) {
+  Value recall(const Reference& reference, std::int64_t first, int count, int lanes) {
     const std::int64_t stride = reference.position.strides.back();
     if (!is_straight_ || reference.is_indexed() || reference.panel != 0 ||
         (stride != 0 && stride != 1))
@@ -263,14 +273,14 @@ class LoopWriter {
     const auto found = stored.find(reference.position.offset + first * stride);
     if (found == stored.end()) return kNone;
     const auto [value, stored_count, stored_lanes] = found->second;
-    if (stride == 0) return length_ == 1 ? value : moves_.spread(value, lanes_);
-    if (stored_count >= count && stored_lanes >= lanes_) return value;
+    if (stride == 0 && count > 1) return moves_.spread(value, lanes);
+    if (stored_count >= count && stored_lanes >= lanes) return value;
     // One wide load of several narrow stores would have to wait for them all to reach the cache.
     std::vector<Value> scalars;
     for (auto each = found;
          each != stored.end() && each->first == found->first + std::ssize(scalars); ++each) {
       scalars.push_back(each->second.value);
-      if (std::ssize(scalars) == count) return moves_.join(scalars, lanes_);
+      if (std::ssize(scalars) == count) return moves_.join(scalars, lanes);
     }
     return kNone;
   }
@@ -279,9 +289,9 @@ class LoopWriter {
              int lanes) {
     const Reference& reference = sink.target;
     bool adds = sink.kind == Sink::Kind::add;
-    if (const Value old = adds && length_ == 1 ? recall(reference, 0, 1) : kNone; old != kNone) {
+    if (const Value old = adds ? recall(reference, first, count, lanes) : kNone; old != kNone) {
       value = operations_.shared(
-          {.kind = Kind::add, .lanes = 2, .in = {old, value, kNone}, .may_fuse = true});
+          {.kind = Kind::add, .lanes = lanes, .in = {old, value, kNone}, .may_fuse = true});
       adds = false;
     }
     moves_.store(value, addresses(target, first, count), lanes, adds);
@@ -350,9 +360,32 @@ class LoopWriter {
   }
 
   void write_total(const Sink& sink, const Target& target, const Recorded& sums) {
-    const bool is_single = length_ == 1 && !target.is_kept;
-    store(sink, target.walker, is_single ? sums.copies[0] : moves_.total(sums.copies[0], lanes_), 0,
-          1, 2);
+    if (length_ == 1 && !target.is_kept) return store(sink, target.walker, sums.copies[0], 0, 1, 2);
+    const auto row = std::ranges::find_if(totals_, [&](const Totals& each) {
+      const Pointer next = each.first->data + 8 * std::ssize(each.sums);
+      return !sink.target.is_indexed() && !each.sink->target.is_indexed() &&
+             each.sink->kind == sink.kind && each.sink->target.buffer == sink.target.buffer &&
+             target.walker.data == next;
+    });
+    if (row == totals_.end()) return totals_.push_back({&sink, &target.walker, {sums.copies[0]}});
+    row->sums.push_back(sums.copies[0]);
+    if (std::ssize(row->sums) < lanes_) return;
+    store_totals(*row);
+    totals_.erase(row);
+  }
+
+  void store_totals(const Totals& row) {
+    const int count = static_cast<int>(row.sums.size());
+    const int lanes = std::max(2, static_cast<int>(std::bit_ceil(row.sums.size())));
+    Sink together = *row.sink;
+    together.target.position.strides.back() = count > 1 ? 1 : 0;
+    store(together, {&together.target, row.first->data, row.first->index},
+          moves_.totals(row.sums, lanes_), 0, count, lanes);
+  }
+
+  void store_totals() {
+    for (const Totals& row : totals_) store_totals(row);
+    totals_.clear();
   }
 
   Recorded kept(const Target& target, int which) {
@@ -379,14 +412,15 @@ class LoopWriter {
   std::vector<Neighbours> source_pairs_, sink_pairs_;
   std::vector<Walker> sources_;
   std::vector<Target> targets_;
+  std::vector<Totals> totals_;
   std::int64_t points_ = 0;
 };
 
 }  // namespace
 
 void Stretch::add(const Loop& loop) {
-  const std::optional<Loop> scalars = as_scalars(loop);
-  LoopWriter(scalars ? *scalars : loop, *this).write();
+  const std::optional<Loop> straight = unrolled(loop, most_lanes);
+  LoopWriter(straight ? *straight : loop, *this).write();
 }
 
 }  // namespace logjoint::x86

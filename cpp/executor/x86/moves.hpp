@@ -3,6 +3,7 @@
 #pragma once
 
 #include <algorithm>
+#include <bit>
 #include <span>
 
 #include "executor/x86/operations.hpp"
@@ -91,16 +92,36 @@ class Moves {
         {lanes == 2 ? Kind::duplicate : Kind::spread, lanes, {value, kNone, kNone}});
   }
 
-  // The first lane gets the sum of all.
-  Value total(Value value, int lanes) {
-    for (; lanes > 1; lanes /= 2) {
-      const Value high = high_half(value, lanes);
-      value = operations_.shared({Kind::add, std::max(lanes / 2, 2), {value, high, kNone}});
+  // Lane k gets the sum of all the lanes of value k. There are at most as many values as lanes.
+  Value totals(std::vector<Value> values, int lanes) {
+    const int wanted = static_cast<int>(std::bit_ceil(values.size()));
+    for (; lanes > wanted; lanes /= 2) {
+      for (Value& value : values) value = add(value, high_half(value, lanes), lanes / 2);
     }
-    return value;
+    for (int run = 1; run < lanes; run *= 2) {
+      for (std::size_t k = 0; k < values.size(); k += 2) {
+        const Value other = values[std::min(k + 1, values.size() - 1)];
+        values[k / 2] = add(every_other(values[k], other, lanes, run > 1, false),
+                            every_other(values[k], other, lanes, run > 1, true), lanes);
+      }
+      values.resize((values.size() + 1) / 2);
+    }
+    return values[0];
   }
 
  private:
+  Value add(Value a, Value b, int lanes) {
+    return operations_.shared({Kind::add, std::max(lanes, 2), {a, b, kNone}});
+  }
+
+  // Alternate lanes of a and b, interleaved; or alternate pairs of lanes, those of a first.
+  Value every_other(Value a, Value b, int lanes, bool of_pairs, bool odd) {
+    if (!of_pairs)
+      return operations_.shared({odd ? Kind::odds : Kind::evens, lanes, {a, b, kNone}});
+    const int choice = lanes == 8 ? (odd ? 0xdd : 0x88) : (odd ? 0x31 : 0x20);
+    return operations_.shared({Kind::pairs, lanes, {a, b, kNone}, choice});
+  }
+
   static Operation at(Kind kind, int lanes, const Address& address, Value operand = kNone) {
     return {.kind = kind, .lanes = lanes, .in = {operand, kNone, kNone}, .address = address};
   }

@@ -29,6 +29,7 @@ namespace logjoint::x86 {
   X(swap, "VEX_VPERMILPD_XMM_XMMM128_IMM8", "")                                                   \
   X(insert, "VEX_VINSERTF128_YMM_YMM_XMMM128_IMM8", "EVEX_VINSERTF64X4_ZMM_K1Z_ZMM_YMMM256_IMM8") \
   X(extract, "VEX_VEXTRACTF128_XMMM128_YMM_IMM8", "EVEX_VEXTRACTF64X4_YMMM256_K1Z_ZMM_IMM8")      \
+  X(pairs, "VEX_VPERM2F128_YMM_YMM_YMMM256_IMM8", "EVEX_VSHUFF64X2_ZMM_K1Z_ZMM_ZMMM512B64_IMM8")  \
   X(shift_left, "VEX_VPSLLQ_%_%_IMM8", "EVEX_VPSLLQ_ZMM_K1Z_ZMMM512B64_IMM8")                     \
   X(shift_right, "VEX_VPSRLQ_%_%_IMM8", "EVEX_VPSRLQ_ZMM_K1Z_ZMMM512B64_IMM8")                    \
   X(sqrt, "VEX_VSQRTPD_%_%M#", "EVEX_VSQRTPD_ZMM_K1Z_ZMMM512B64_ER")                              \
