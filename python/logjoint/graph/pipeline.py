@@ -19,6 +19,7 @@ from logjoint.graph.passes.expand import expand
 from logjoint.graph.passes.functions import elementary
 from logjoint.graph.passes.functions.exponentials import merge_exponentials
 from logjoint.graph.passes.ranges import Ranges
+from logjoint.graph.passes.records import with_records
 from logjoint.graph.passes.rewrite import rewrite
 from logjoint.graph.passes.rules import bounded, gathers, products, short_axes, simplify, transposes
 from logjoint.graph.passes.terms.regroup import regroup_terms
@@ -54,6 +55,8 @@ def _rules(passes: Passes, ranges: Ranges, of_adjoints: bool = False) -> dict[st
         tables += [finite, transposes.RULES, gathers.RULES, products.RULES, simplify.RULES]
     if "short_axes" in passes:
         tables.append(short_axes.RULES_FOR_ADJOINTS if of_adjoints else short_axes.RULES)
+    if "elementary" in passes and of_adjoints:
+        tables.append(elementary.RULES_FOR_ADJOINTS)
     rules: dict[str, list[Rule]] = {}
     for table in (*tables, elementary.REQUIRED_RULES):
         for op, each in table.items():
@@ -102,6 +105,8 @@ def density_program(
         builder.rules = _rules(passes, ranges, of_adjoints=True)
         gradient = zeros((0,))
         if free:
+            if "scans" in passes and not points:
+                value = with_records(value)
             gradient = rows(pull_back([value], [constant(1.0)], [x], careful)[0], 0, free)
         outputs = [value, gradient, _check(value, gradient, depths)]
         if "scans" in passes and not points:

@@ -46,6 +46,7 @@ class _Lowering:
         self.computed: dict[Node, tuple[LoopDraft, int]] = {}  # the first loop to have each node
         self.saved: dict[Node, Access] = {}  # where such a node is kept for later loops
         self.parts: dict[Node, list[Part]] = {}
+        self.records: dict[Node, list[int]] = {}  # the buffers of each scan's
 
     def steps(self, outputs: Sequence[tuple[Node, Place]]) -> list[Step]:
         roots = []
@@ -61,7 +62,7 @@ class _Lowering:
                 self._add_loop(jobs)
             elif jobs[0].node.op == "scan":
                 self._add_scan(jobs[0])
-            else:
+            elif jobs[0].node.op != "record":
                 inputs = [self._block(arg) for arg in jobs[0].inputs]
                 results = [Block(*self._place(job.node), job.node.shape) for job in jobs]
                 self.drafts.append(describe_call([job.node for job in jobs], inputs, results))
@@ -81,6 +82,8 @@ class _Lowering:
                     self.memory.constant(np.asarray(node.attr if node.is_constant else 0)),
                     0,
                 )
+            elif node.op == "record":
+                self.places[node] = (self.records[node.args[0]][node.attr], 0)
             elif node in self.schedule.written_within:
                 whole, within = self.schedule.written_within[node]
                 buffer, offset = self._place(whole)
@@ -238,7 +241,7 @@ class _Lowering:
         for x, block in zip(body.steps, steps, strict=True):
             places[x] = (window(block.buffer, block.offset, x.size, 1), 0)
         results = []
-        for x, result, init in zip(body.carries, body.results, inits, strict=True):
+        for x, result, init in zip(body.carries, body.results, inits, strict=False):
             both = window(buffer, offset, x.size, 2)
             places[x] = (both, x.size * backwards)
             if x.size:
@@ -250,6 +253,9 @@ class _Lowering:
                     Loop((x.size,), [source], [("load", 0)], [Sink("store", 0, target)])
                 )
             offset += (length + 1) * x.size
+        self.records[job.node] = [self.memory.new("workspace", length * y.size) for y in body.recorded]
+        for y, rows in zip(body.recorded, self.records[job.node], strict=True):
+            results.append((y, (window(rows, 0, y.size, 1), 0)))
         self.drafts.append(Repeat(length, windows, _Lowering(self.memory, places).steps(results)))
 
 

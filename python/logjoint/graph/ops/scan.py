@@ -48,7 +48,7 @@ class Body:
     carries: tuple[Node, ...]
     steps: tuple[Node, ...]  # inputs with a row for each step
     shared: tuple[Node, ...]  # inputs that are the same at each step
-    results: tuple[Node, ...]  # the next value of each carry
+    results: tuple[Node, ...]  # the next value of each carry, then any that are recorded
     course: Course
 
     def states(self, flat: Node) -> list[Node]:
@@ -58,6 +58,10 @@ class Body:
             found.append(reshape(rows(flat, start, stop), (self.course.length + 1, *carry.shape)))
             start = stop
         return found
+
+    @property
+    def recorded(self) -> tuple[Node, ...]:
+        return self.results[len(self.carries) :]
 
     def split(self, args: Sequence[Node]) -> tuple[Sequence[Node], Sequence[Node], Sequence[Node]]:
         first, second = len(self.carries), len(self.carries) + len(self.steps)
@@ -193,6 +197,12 @@ def scan_node(body: Body, args: Sequence[Node]) -> Node:
     return make("scan", tuple(args), (size,), body)
 
 
+def record(node: Node, position: int) -> Node:
+    """A value that a scan recorded at each step. Only its gradient may read it."""
+    body: Body = node.attr
+    return make("record", (node,), (body.course.length, *body.recorded[position].shape), position)
+
+
 def _as_line(result: Node, carry: Node) -> tuple[Node, Node] | None:
     """Slope and intercept, if each element of the result is affine in that element of the carry."""
     inside = dependents(topological([result]), [carry]) - {carry}
@@ -224,7 +234,7 @@ def _evaluate(node: Node, rng: np.random.Generator | None, *arrays: Array) -> Ar
     for t in range(body.course.length)[::order]:
         values.update(zip(body.carries, states[-1], strict=True))
         values.update((x, every[t]) for x, every in zip(body.steps, arrays[count:], strict=False))
-        states.append(evaluate(body.results, values, rng))
+        states.append(evaluate(body.results[:count], values, rng))
     return np.concatenate([np.ravel([state[k] for state in states[::order]]) for k in range(count)])
 
 
@@ -239,16 +249,18 @@ def _derivatives(node: Node, adjoint: Node, masked: bool, careful: bool) -> list
     # Draws are not made again: their recorded values stand in for them.
     draws = {y: placeholder(y.shape) for y in body.results if y.op == "random_draw"}
     recorded = [course.after(states[body.results.index(y)]) for y in draws]
-    inputs = (*body.carries, *body.steps, *body.shared)
-    pulled = pull_back(substitute(body.results, draws), incoming, inputs, careful=masked)
-    pulled = substitute(pulled, dict(zip(body.shared, shared, strict=True)))
+    kept = {y: placeholder(y.shape) for y in body.recorded}
+    recorded += [record(node, k) for k in range(len(kept))]
     count = len(incoming)
+    inputs = (*body.carries, *body.steps, *body.shared)
+    pulled = pull_back(substitute(body.results[:count], draws), incoming, inputs, careful=masked)
+    pulled = substitute(pulled, kept | dict(zip(body.shared, shared, strict=True)))
     earlier = [course.before(x) for x in (*states, *given)]
     finals, stacked = scan(
         incoming,
         [through + own for through, own in zip(pulled, direct, strict=False)],
         [course.final(x) for x in given],
-        [*body.carries, *direct, *body.steps, *draws.values()],
+        [*body.carries, *direct, *body.steps, *draws.values(), *kept.values()],
         [*earlier, *steps, *recorded],
         pulled[count:],
         *course.reversed(),
@@ -276,4 +288,9 @@ def _batch(node: Node, args: Sequence[Node], flags: Sequence[bool], length: int)
     return reshape(flat, (*node.shape, length))
 
 
+def _evaluate_record(node: Node, _: Array) -> Array:
+    raise ValueError("a scan's records exist only in a compiled program")
+
+
+OPS["record"] = Op("structural", _evaluate_record)
 OPS["scan"] = Op("structural", _evaluate, derivatives=_derivatives, batching=_batch, takes_rng=True)

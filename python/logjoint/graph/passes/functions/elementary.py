@@ -18,6 +18,9 @@ _SMALLEST_FACTOR = 1e-36
 REQUIRED_RULES: dict[str, list[Rule]] = {
     "logsumexp": [lambda node: spelt_out_logsumexp(node, node.args[0])],
 }
+RULES_FOR_ADJOINTS: dict[str, list[Rule]] = {
+    "tanh_slope": [lambda node: 1.0 - apply("square", apply("tanh", *node.args))],
+}
 
 
 def _without_sign(x: Node) -> Node:
@@ -80,8 +83,6 @@ def _quickly(node: Node) -> Node | None:
     if node.op in ("softplus", "logaddexp"):
         larger, small = _hinge(node, "quick_decay")
         return larger + apply("log1p_of_fraction", small)
-    if node.op == "tanh_slope":
-        return 1.0 - apply("square", apply("tanh", *node.args))
     if node.op in ("exp", "log", "log1p") and node.attr != EXACT:
         return apply(f"quick_{node.op}", *node.args)
     return without_derivative_marks(node)
