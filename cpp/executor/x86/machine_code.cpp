@@ -91,7 +91,7 @@ class ProgramWriter {
     for (Step& step : steps) {
       if (const auto* loop = std::get_if<Loop>(&step.action)) {
         stretch_.may_pack = depth == 0;
-        stretch_.add(*loop);
+        write_loop(*loop, stretch_);
         continue;
       }
       stretch_.finish();

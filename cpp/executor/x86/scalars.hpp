@@ -1,11 +1,15 @@
-// Scalar code works out a few calls of one function in the lanes of one register.
+// A loop of a few points is quicker as scalar code, whose values stay in registers, than on lanes
+// that must be gathered from and scattered to memory.
 #pragma once
 
-#include <vector>
+#include <optional>
 
 #include "executor/program.hpp"
 
 namespace logjoint::x86 {
+
+// The same work as a loop of one point, if that is better.
+std::optional<Loop> as_scalars(const Loop& loop);
 
 // Positions in a loop's body: one, or a few of the same function that can share a register.
 using Pack = std::vector<int>;

@@ -1,0 +1,80 @@
+// Short loops need no branch, and run together as one stretch of register code in which a value
+// that was just stored is not loaded again.
+#pragma once
+
+#include <map>
+
+#include "executor/x86/cursors.hpp"
+#include "executor/x86/moves.hpp"
+
+namespace logjoint::x86 {
+
+class Stretch {
+ public:
+  Stretch(const Program& program, Assembler& assembler, int most_lanes)
+      : program(program), assembler(assembler), cursors(assembler), most_lanes(most_lanes) {}
+
+  // Must come before any other code is emitted.
+  void finish() {
+    operations.emit(assembler);
+    cursors.clear();
+    stored_.clear();
+    assembler.give_back_scratch();
+  }
+
+  // Neighbouring elements of a buffer, in the first lanes of a register that has this many.
+  struct Run {
+    int buffer;
+    std::int64_t first;
+    int count, lanes;
+  };
+
+  // kNone unless all of it was stored in this stretch.
+  Value recall(const Run& run) {
+    const auto& stored = stored_[run.buffer];
+    const auto found = stored.find(run.first);
+    if (found == stored.end()) return kNone;
+    const auto [value, count, lanes] = found->second;
+    if (count >= run.count && lanes >= run.lanes) return value;
+    // One wide load of several narrow stores would have to wait for them all to reach the cache.
+    std::vector<Value> scalars;
+    for (auto each = found; each != stored.end() && each->first == run.first + std::ssize(scalars);
+         ++each) {
+      scalars.push_back(each->second.value);
+      if (std::ssize(scalars) == run.count) return moves.join(scalars, run.lanes);
+    }
+    return kNone;
+  }
+
+  // With kNone, the run now holds something that is in no register.
+  void remember(const Run& run, Value value) {
+    auto& stored = stored_[run.buffer];
+    auto each = stored.lower_bound(run.first - (most_lanes - 1));
+    while (each != stored.end() && each->first < run.first + run.count) {
+      const bool overlaps = each->first + each->second.count > run.first;
+      each = overlaps ? stored.erase(each) : std::next(each);
+    }
+    if (value != kNone) stored[run.first] = {value, run.count, run.lanes};
+  }
+
+  void forget(int buffer) { stored_.erase(buffer); }
+
+  const Program& program;
+  Assembler& assembler;
+  Operations operations;
+  Moves moves{operations};
+  Cursors cursors;
+  const int most_lanes;
+  // Within a repeat, a turn waits for the last one, and packing would make it wait longer.
+  bool may_pack = true;
+
+ private:
+  struct Stored {
+    Value value;
+    int count, lanes;
+  };
+
+  std::map<int, std::map<std::int64_t, Stored>> stored_;  // by buffer and first element
+};
+
+}  // namespace logjoint::x86
