@@ -12,7 +12,8 @@ namespace {
 // For fewer, a wide program would not repay its compilation.
 constexpr std::int64_t kFewestForWide = 256;
 
-// The number has only just been stored, and reaches an integer register sooner than a test on lanes.
+// The number has only just been stored, and reaches an integer register sooner than a test on
+// lanes.
 bool is_finite_by_bits(const double& number) {
   return std::bit_cast<std::uint64_t>(number) << 1 < std::bit_cast<std::uint64_t>(kInfinity) << 1;
 }

@@ -32,15 +32,15 @@ T expm1_near_zero(const T& x) {
   return fma(x * x, polynomial(x, kExpSeries), x);
 }
 
-// factor * exp(x) + offset for such an x, given `start`, which is factor + offset.
+// factor * exp(x) for such an x.
 template <LaneType T>
-T scaled_exp_near_zero(const T& x, const T& factor, const T& start) {
-  if (!favours_short_chains(x)) return fma(expm1_near_zero(x), factor, start);
+T scaled_exp_near_zero(const T& x, const T& factor) {
+  if (!favours_short_chains(x)) return fma(expm1_near_zero(x), factor, factor);
   std::array<double, kExpSeries.size() - 2> later_terms{};
   std::copy(kExpSeries.begin() + 2, kExpSeries.end(), later_terms.begin());
   const T square = x * x;
   const T first_terms = fma(factor * square, fma(x, kExpSeries[1], kExpSeries[0]), factor * x);
-  return fma(factor * (square * square), polynomial(x, later_terms), first_terms + start);
+  return fma(factor * (square * square), polynomial(x, later_terms), first_terms + factor);
 }
 
 template <LaneType T>
@@ -67,7 +67,7 @@ T quick_exp_of_bounded(const T& x) {
   // Raised and lowered again, so that it underflows gradually.
   const auto [power, rest] = power_and_rest(x, 64);
   const T lowered = power * T(0x1p-64);
-  return scaled_exp_near_zero(rest, lowered, lowered);
+  return scaled_exp_near_zero(rest, lowered);
 }
 
 template <LaneType T>
@@ -199,7 +199,7 @@ template <LaneType T>
 T tanh(const T& x) {
   const T minus_size = max(T(-20.0), bits_or(x, T(-0.0)));
   const auto [power, rest] = detail::power_and_rest(minus_size + minus_size, 0);
-  const T excess = detail::scaled_exp_near_zero(rest, power, power - T(1.0));
+  const T excess = fma(detail::expm1_near_zero(rest), power, power - T(1.0));
   return bits_or(abs(excess / (excess + T(2.0))), bits_and(x, T(-0.0)));
 }
 

@@ -90,7 +90,7 @@ WeightSummary systematic(const double* log_weights, std::size_t count, double of
   for_each_register(log_weights, count, -kInfinity, [&](std::size_t i, Lanes x, int lanes) {
     // NaN gets the floor, where a weight is too small to count and its square is still normal.
     const auto [power, rest] = detail::power_and_rest(max(x - Lanes(top), Lanes(-300.0)), 0);
-    const Lanes weight = detail::scaled_exp_near_zero(rest, power, power);
+    const Lanes weight = detail::scaled_exp_near_zero(rest, power);
     sums = sums + weight;
     squares = fma(weight, weight, squares);
     store(weight, weights + i, lanes);

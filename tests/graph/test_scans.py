@@ -108,3 +108,30 @@ def test_steps_that_nothing_reads_add_nothing_to_the_gradient():
 
     density = density_of(lambda x: lj.factor("f", early_states(lj.scan, x)), 1)
     assert_matches(density, lambda x: early_states(one_by_one, x), np.ones(1))
+
+
+@pytest.mark.parametrize("width", [8, 13, 20])
+def test_a_wide_scan_records_what_its_gradient_reads(width):
+    def terms(scan, x):
+        def step(h, y):
+            gate = 1 / (1 + np.exp(x[width:].reshape(width, width) @ h))
+            return gate * np.tanh(h + y) + np.sqrt(1 + h**2) / 3, h
+
+        return scan(step, x[:width], Y[:30])[1] ** 2
+
+    size = width + width**2
+    assert_scan_matches(terms, size, "tanh")
+    assert (
+        density_of(lambda x: lj.factor("f", terms(lj.scan, x)), size).explain().count("tanh") == 1
+    )
+
+
+def test_a_wide_scan_within_another():
+    def terms(scan, x):
+        def outer(h, y):
+            last, _ = scan(lambda v, z: (np.tanh(v * x[:6] + z * y), 0.0), h, Y[:7])
+            return np.sin(last + x[6:]), last
+
+        return scan(outer, x[6:], Y[:9])[1]
+
+    assert_scan_matches(terms, 12, "repeat")

@@ -5,7 +5,7 @@
 namespace logjoint::x86 {
 namespace {
 
-constexpr std::int64_t kMostOperationsUnrolled = 256;
+constexpr std::int64_t kMostOperationsUnrolled = 256, kLongRow = 384;
 
 bool is_long(const Instruction& instruction) { return instruction.op >= LaneOp::exp; }
 
@@ -15,12 +15,15 @@ bool is_plain(const Loop& loop) {
 }
 
 // At least two, so that a trip of four lanes or more covers whole panels.
-int copies_for(const Loop& loop) {
+int copies_for(const Loop& loop, int lanes) {
   // A very long body has independent work of its own, and more copies only take longer to make.
   constexpr std::int64_t kInstructionsOfFunction = 20;
   const std::int64_t size =
       std::ssize(loop.body) + kInstructionsOfFunction * std::ranges::count_if(loop.body, is_long);
-  return size <= 8 && is_plain(loop) ? 8 : size < 550 ? 4 : 2;
+  if (size <= 8 && is_plain(loop)) return 8;
+  // Eight lanes come with twice the registers, which a long loop that waits on functions can use.
+  const bool gains_by_more = lanes == 8 && !is_plain(loop) && loop.shape.back() >= kLongRow;
+  return size >= 550 ? 2 : gains_by_more ? 6 : 4;
 }
 
 std::int64_t row_stride(const Affine& affine) {
@@ -30,7 +33,7 @@ std::int64_t row_stride(const Affine& affine) {
 }  // namespace
 
 Walk::Walk(const Loop& loop, Stretch& stretch) : stretch_(stretch), turns_(loop.shape) {
-  const std::int64_t length = loop.shape.back(), copies = copies_for(loop);
+  const std::int64_t length = loop.shape.back(), copies = copies_for(loop, stretch.most_lanes);
   lanes_ = length <= 2 ? 2 : length <= 4 ? 4 : stretch.most_lanes;
   points_ = lanes_ * copies;
   turns_.back() = length < 2 * points_ ? 0 : length / points_;

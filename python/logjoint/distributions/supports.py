@@ -189,7 +189,7 @@ class Simplex(Support):
             return np.bool_(min(listed) >= 0 and abs(sum(listed) - 1) <= TOLERANCE)
         if isinstance(x, Traced) and (tested := _SIMPLEX_TESTS.get(id(x.node))):
             return symbol(tested, bool)
-        holds = abs(choose(x < 0, inf, x).sum(axis=-1) - 1) <= TOLERANCE
+        holds = abs(choose(x < 0, np.nan, x).sum(axis=-1) - 1) <= TOLERANCE
         if isinstance(x, Traced) and x.size and not holds.node.is_constant:
             _SIMPLEX_TESTS[id(x.node)] = holds.node
         return holds

@@ -1,6 +1,7 @@
 """What NumPy answers slowly: with checks that are not needed here, or by importing `np.ma`, which
 takes as long as compiling a model."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -10,6 +11,14 @@ from logjoint import _core
 
 # Where an array's first element lies in memory.
 address_of: Callable[[Any], int] = _core.address_of
+
+
+def aligned_empty(shape: tuple[int, ...]) -> Any:
+    """`np.empty` for doubles that start a cache line."""
+    size = math.prod(shape)
+    spare = np.empty(size + 7)
+    start = -address_of(spare) // 8 % 8
+    return spare[start : start + size].reshape(shape)
 
 
 def is_masked_array(value: Any) -> bool:

@@ -72,7 +72,7 @@ def are_weights(weights: Any) -> Any:
 
 def _total(weights: Any) -> Any:
     """NaN if a weight is negative."""
-    return np.where(weights >= 0, weights, np.nan).sum(-1)
+    return np.where(weights < 0, np.nan, weights).sum(-1)
 
 
 def ordered_probit(mu: Any, cuts: Any) -> Distribution:

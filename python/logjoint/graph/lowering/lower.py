@@ -253,7 +253,9 @@ class _Lowering:
                     Loop((x.size,), [source], [("load", 0)], [Sink("store", 0, target)])
                 )
             offset += (length + 1) * x.size
-        self.records[job.node] = [self.memory.new("workspace", length * y.size) for y in body.recorded]
+        self.records[job.node] = [
+            self.memory.new("workspace", length * y.size) for y in body.recorded
+        ]
         for y, rows in zip(body.recorded, self.records[job.node], strict=True):
             results.append((y, (window(rows, 0, y.size, 1), 0)))
         self.drafts.append(Repeat(length, windows, _Lowering(self.memory, places).steps(results)))

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import math
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from logjoint.graph.node import Array, Shape
-from logjoint.graph.plain import address_of
+from logjoint.graph.plain import address_of, aligned_empty
 
 PANEL = 8
 # Larger constants are used where they lie, so that a density need not copy its model's data.
@@ -99,7 +98,7 @@ class Memory:
             return self._once(array, lambda: array)
 
         def copy() -> Array:
-            made = _aligned(array.shape)
+            made = aligned_empty(array.shape)
             made[...] = array
             return made
 
@@ -111,7 +110,7 @@ class Memory:
         def pack() -> Array:
             rows = matrix.reshape(*shape, -1)
             whole, rest = divmod(shape[-1], PANEL)
-            made = _aligned((*shape[:-1], whole + bool(rest), rows.shape[-1], PANEL))
+            made = aligned_empty((*shape[:-1], whole + bool(rest), rows.shape[-1], PANEL))
             runs = rows[..., : whole * PANEL, :].reshape(*shape[:-1], whole, PANEL, rows.shape[-1])
             made[..., :whole, :, :] = runs.swapaxes(-1, -2)
             if rest:
@@ -138,10 +137,3 @@ class Memory:
             # The source is kept so that its address cannot pass to another array.
             self._constants[key] = (self.new("constant", data.nbytes // 8, data), source)
         return self._constants[key][0]
-
-
-def _aligned(shape: Shape) -> Array:
-    size = math.prod(shape)
-    spare = np.empty(size + 7)
-    start = -address_of(spare) // 8 % 8
-    return spare[start : start + size].reshape(shape)

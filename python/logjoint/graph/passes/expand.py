@@ -1,9 +1,11 @@
 """Spells formulas out as their terms, so that later passes can fold, hoist or fuse each of them.
 
 The terms are NaN wherever they would not be accurate, which sends the point to the careful program.
-That only works if the NaN reaches the output, so whatever feeds a comparison or an index is exact.
+That only works if the NaN reaches the output, so whatever feeds a comparison or an index is exact,
+unless the comparison only checks that a value is valid.
 """
 
+import math
 from collections.abc import Sequence
 from functools import cache, partial
 from itertools import chain
@@ -18,6 +20,7 @@ from logjoint.graph.ops.movement import broadcast_to, zeros
 from logjoint.graph.ops.scan import rebuild
 from logjoint.graph.passes.count_tails import summed_tail
 from logjoint.graph.passes.ranges import Ranges
+from logjoint.graph.passes.row_terms import is_sign_check
 from logjoint.graph.passes.rules.simplify import as_logit
 
 _COMPARISONS = ("less", "less_equal", "equal", "not_equal")
@@ -99,16 +102,34 @@ def _used_and_exact(
 ) -> tuple[set[Node], set[Node]]:
     """The nodes that are left once each optimistic one has chosen, and those that must be exact."""
     used, exact = set(roots), set(roots if is_exact else ())
+    read = set(roots)  # other than as the test of a check
     for node in reversed(order):
         if node not in used:
             continue
         args = [chosen] if (chosen := _chosen(node, node in exact, ranges)) else node.args
         used.update(args)
+        is_check = not chosen and _is_check(node)
+        read.update(args[is_check:])
         if node in exact or (node.op == "scan" and _is_sensitive(node)):
             exact.update(args)
-        elif node.op in SENSITIVE and not chosen:
+        elif node.op in SENSITIVE and node in read and not (chosen or is_check):
             exact.update(args[SENSITIVE[node.op]])
     return used, exact
+
+
+def _is_check(node: Node) -> bool:
+    """Whether it is a choice that gives NaN if what it compares is NaN."""
+    if node.op != "where":
+        return False
+    test, chosen, otherwise = node.args
+    if (
+        test.op == "equal" and number(chosen) == -math.inf
+    ):  # A chance of 0, whose logarithm has no slope.
+        return (
+            otherwise.op == "log" and otherwise.args == test.args[:1] and number(test.args[1]) == 0
+        )
+    is_bound = test.op in ("less", "less_equal") and math.isnan(number(otherwise) or 0)
+    return is_bound or is_sign_check(node)
 
 
 def _on_exponents(node: Node) -> Node:

@@ -56,6 +56,14 @@ def is_guard(node: Node) -> bool:
     return 0 in values and any(value is not None and math.isnan(value) for value in values)
 
 
+def is_sign_check(node: Node) -> bool:
+    """Whether a node is its last argument, or NaN where that is negative."""
+    if node.op != "where" or not math.isnan(number(node.args[1]) or 0):
+        return False
+    test, _, x = node.args
+    return test.op == "less" and test.args[0] is x and number(test.args[1]) == 0
+
+
 class Atom(NamedTuple):
     """What a term's rows differ by: data, a design matrix, or the element of an array they use."""
 

@@ -1,6 +1,7 @@
 """The exponential of a sum of group effects as a product of exponentials, one for each group.
 
 That leaves none to work out for each row of a two-way table, in a Poisson or a logistic model.
+Exponents that differ only by a shift, such as a cutpoint, share one for each row.
 """
 
 import functools
@@ -15,7 +16,7 @@ from logjoint.graph.passes.functions.lost_nans import EXACT
 from logjoint.graph.passes.rewrite import rewrite
 
 _FUNCTIONS = ("exp", "softplus", "expit")
-_FEWEST_ROWS, _MOST_TERMS = 64, 16
+_FEWEST_ROWS, _FEWEST_ROWS_FOR_A_SHIFT, _MOST_TERMS = 64, 8, 16
 # The product of this many exponentials of at most this size can neither overflow nor underflow.
 _MOST_FACTORS, _LARGEST_EXPONENT = 4, 150.0
 _WIDEST_DATA = 30
@@ -36,10 +37,21 @@ def separate_exponentials(roots: Sequence[Node]) -> list[Node]:
     # Groups that are picked for another use would be picked twice.
     read_anyway = set(topological(roots, calls.__contains__))
 
+    exponents = (_unsigned(x.args[0]) for x in order if x in calls)
+    shifted = {x: terms for x in exponents if (terms := _shifted(x))}
+    shifts: dict[Node, list[Node]] = {}
+    for wide, shift in shifted.values():
+        shifts.setdefault(wide, []).append(shift)
+
     @functools.cache
     def exponential(exponent: Node) -> Node | None:
-        parts = _parts(exponent, read_anyway)
-        return _product(parts) if parts else None
+        if parts := _parts(exponent, read_anyway):
+            return _product(parts)
+        if (found := shifted.get(_unsigned(exponent))) and len(shifts[found[0]]) > 1:
+            (wide, shift), first = found, _in_first_row(shifts[found[0]][0], None)
+            sign = -1.0 if exponent.op == "neg" else 1.0
+            return _moderate_exp((wide + first) * sign) * _moderate_exp((shift - first) * sign)
+        return None
 
     def separated(node: Node) -> Node | None:
         if node not in calls:
@@ -55,6 +67,24 @@ def separate_exponentials(roots: Sequence[Node]) -> list[Node]:
         return broadcast_to(odds if node.op == "exp" else apply("log1p", odds), node.shape)
 
     return rewrite(roots, separated)
+
+
+def _unsigned(x: Node) -> Node:
+    return x.args[0] if x.op == "neg" else x
+
+
+def _shifted(x: Node) -> tuple[Node, Node] | None:
+    """The two terms, if one of them is far smaller than the other, which is not mere data."""
+    if x.op not in ("add", "sub"):
+        return None
+    terms = x.args[0], x.args[1] if x.op == "add" else -x.args[1]
+    shift, wide = sorted(terms, key=lambda term: term.size)
+    is_shift = _FEWEST_ROWS_FOR_A_SHIFT * shift.size <= wide.size == x.size
+    return (wide, shift) if is_shift and not wide.is_constant else None
+
+
+def _moderate_exp(x: Node) -> Node:
+    return apply("exp", where(apply("less", apply("abs", x), _LARGEST_EXPONENT), x, math.nan))
 
 
 def _parts(root: Node, read_anyway: set[Node]) -> Parts | None:
@@ -97,9 +127,7 @@ def _product(parts: Parts) -> Node:
     factors: list[Node] = []
     for key, part in sorted(parts.items(), key=lambda item: (item[1].is_constant, item[1].size)):
         if part.size > 1:
-            exponent = part - firsts[key] + (0.0 if factors else start)
-            is_moderate = apply("less", apply("abs", exponent), _LARGEST_EXPONENT)
-            factor = apply("exp", where(is_moderate, exponent, math.nan))
+            factor = _moderate_exp(part - firsts[key] + (0.0 if factors else start))
             factors.append(gather(factor, key[1]) if key[1] else factor)
     return functools.reduce(Node.__mul__, factors)
 

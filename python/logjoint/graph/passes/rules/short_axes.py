@@ -12,8 +12,14 @@ from logjoint.graph.ops.indexing import gather
 from logjoint.graph.ops.movement import broadcast_to, reshape, stack, strided, view
 from logjoint.graph.ops.products import AS_ROUTINE, design, swap_last
 from logjoint.graph.ops.reduction import reduce_sum
+from logjoint.graph.passes.row_terms import SIMPLE_OPS, Rows
 from logjoint.graph.passes.running import nested_product
-from logjoint.graph.passes.terms.designs import LARGEST_COPIED_AGAIN, banded_product, sparse_product
+from logjoint.graph.passes.terms.designs import (
+    LARGEST_COPIED_AGAIN,
+    banded_product,
+    product_by_routine,
+    sparse_product,
+)
 from logjoint.graph.strides import Placement, row_major
 
 _LONGEST_SHORT_AXIS = 12
@@ -103,6 +109,9 @@ def _view(node: Node) -> Node | None:
         or not is_elementwise(x)
     ):
         return None
+    # A single column is often used in both shapes, and its functions would be worked out twice.
+    if length == 1 and any(each.op not in SIMPLE_OPS for each in Rows([x], x.shape).inside):
+        return None
     whole = row_major(x.shape).strides
     for axis, stride in enumerate(whole):
         is_column = (
@@ -111,9 +120,8 @@ def _view(node: Node) -> Node | None:
         )
         if (
             is_column
-            and stride
-            and offset % stride == 0
-            and (found := _columns(x, axis, [offset // stride]))
+            and offset % (stride or 1) == 0
+            and (found := _columns(x, axis, [offset // (stride or 1)]))
         ):
             return found[0]
     return None
@@ -127,6 +135,7 @@ def _by_design(matrix: Node, b: Node) -> Node | None:
     if count == 1 and inner > _MOST_DESIGN_COLUMNS:
         vector = reshape(b, (inner,))
         product = sparse_product(matrix, vector) or banded_product(matrix, vector)
+        product = product or product_by_routine(matrix, vector)
         return product and reshape(product, (length, 1))
     if (
         not 1 < inner <= _MOST_DESIGN_COLUMNS // count

@@ -11,6 +11,7 @@ from logjoint.graph.node import (
     constant,
     make,
     number,
+    remake,
 )
 from logjoint.graph.op import OPS
 from logjoint.graph.ops import formula, special  # noqa: F401 (RULES is made from the op table)
@@ -118,6 +119,11 @@ def _mul(node: Node) -> Node | None:
     return None
 
 
+def _div(node: Node) -> Node | None:
+    exponent = number(node.args[0]) == 1 and _one_plus_exp(node.args[1])
+    return broadcast_to(apply("expit", -exponent), node.shape) if exponent else None
+
+
 def _one_plus_exp(x: Node) -> Node | None:
     """u, if x is 1 + exp(u)."""
     is_match = x.op == "add" and x.args[0].op == "exp" and number(x.args[1]) == 1
@@ -157,6 +163,8 @@ def _log(node: Node) -> Node | None:
     (x,) = node.args
     if x.op == "exp":
         return x.args[0]
+    if x.op == "view" and x.args[0].op == "exp":
+        return remake(x, x.args[0].args)
     if x.op == "sqrt":
         return apply("log", x.args[0]) * 0.5
     if x.op == "reciprocal":
@@ -209,6 +217,7 @@ _OWN_RULES: dict[str, list[Rule]] = {
     "sub": [_sub],
     "neg": [_neg],
     "mul": [_larger_first, _mul],
+    "div": [_div],
     "reciprocal": [_reciprocal],
     "square": [_square],
     "log": [_log, log_around_zeros],

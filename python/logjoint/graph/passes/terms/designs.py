@@ -4,10 +4,11 @@ import numpy as np
 
 from logjoint.graph.node import Array, Node, constant
 from logjoint.graph.ops.indexing import gather
-from logjoint.graph.ops.movement import concatenate, reshape, rows
+from logjoint.graph.ops.movement import concatenate, reshape, rows, zeros
 from logjoint.graph.ops.products import design, routine_product
 from logjoint.graph.passes.rewrite import rewrite
 from logjoint.graph.passes.row_terms import Rows, Term, partition
+from logjoint.graph.plain import aligned_empty
 
 # A gather and its scatter cost as much as this many dense columns. They cost far less where the
 # rows can be laid out in runs that share the index.
@@ -17,6 +18,7 @@ _ROWS_SAMPLED = 48
 LARGEST_COPIED_AGAIN = 1 << 14  # for its adjoint, which would fill the cache a second time
 _NARROWEST_BANDED, _MOST_BANDS = 96, 8
 _MOST_FUSED_COLUMNS, _LARGEST_IN_CACHE = 160, 1 << 21
+_CACHE_LINE = 8
 
 
 def with_cheapest_designs(terms: list[Term]) -> list[Term]:
@@ -39,7 +41,7 @@ def with_cheapest_designs(terms: list[Term]) -> list[Term]:
             _without_repeats(matrix, coefficients, has_runs)
             or sparse_product(matrix, coefficients, has_runs)
             or banded_product(matrix, coefficients)
-            or _by_routine(matrix, coefficients)
+            or product_by_routine(matrix, coefficients)
         )
 
     nodes = rewrite([term.node for term in terms], cheapest_form)
@@ -113,10 +115,15 @@ def _without_repeats(matrix: Node, coefficients: Node, has_runs: bool) -> Node |
 
 
 def _routine(matrix: Node, coefficients: Node) -> Node:
-    return reshape(routine_product(matrix, reshape(coefficients, (-1, 1))), matrix.shape[:1])
+    """With rows of whole cache lines, since a load that straddles two takes twice as long."""
+    count, width = matrix.shape
+    padded = aligned_empty((count, width + -width % _CACHE_LINE))
+    padded[:, :width], padded[:, width:] = matrix.attr, 0
+    column = reshape(concatenate([coefficients, zeros((-width % _CACHE_LINE,))]), (-1, 1))
+    return reshape(routine_product(constant(padded), column), (count,))
 
 
-def _by_routine(matrix: Node, coefficients: Node) -> Node | None:
+def product_by_routine(matrix: Node, coefficients: Node) -> Node | None:
     """Code for each of so many columns pays only where it saves a second read from main memory."""
     is_wide = coefficients.size > _MOST_FUSED_COLUMNS and matrix.size <= _LARGEST_IN_CACHE
     return _routine(matrix, coefficients) if is_wide else None

@@ -18,8 +18,10 @@ from logjoint.graph.passes.depths import Depths
 from logjoint.graph.passes.factors import factors_of, product_of
 from logjoint.graph.passes.ranges import Ranges
 from logjoint.graph.passes.row_terms import Term, is_guard, weights_of_operand
+from logjoint.graph.passes.terms.cumulative import by_own_category
 from logjoint.graph.passes.terms.data_choices import DataChoices
 from logjoint.graph.passes.terms.designs import with_cheapest_designs
+from logjoint.graph.passes.terms.guards import without_lone_guards
 from logjoint.graph.passes.terms.moments import match_moments
 from logjoint.graph.passes.terms.rows import rearrange_rows
 from logjoint.graph.passes.terms.squares import collapse_squares
@@ -34,10 +36,10 @@ def regroup_terms(
     log_density: Node, passes: frozenset[str], depths: Depths, ranges: Ranges
 ) -> Node:
     with np.errstate(all="ignore"):
-        terms = _Distributor(log_density, depths, ranges).leaves()
+        terms = _Distributor(by_own_category(log_density, ranges), depths, ranges).leaves()
         if "squares" in passes:
             terms = [new for term in terms for new in collapse_squares(term) or [term]]
-            terms = match_moments(terms)
+            terms = without_lone_guards(match_moments(terms), ranges)
         if "rows" in passes:
             terms = rearrange_rows(with_cheapest_designs(terms), ranges)
         return add_up_terms(terms, depths, by_products="elementary" in passes)

@@ -10,9 +10,11 @@ from logjoint.graph.node import Array
 from logjoint.graph.passes.row_terms import Partition, partition
 
 _RUNS_IN_BLOCK = 256
-_RUN_LENGTHS = (2, 3, 4, 6, 8, 12, 16, 24, 32, 64)
+_RUN_LENGTHS = (2, 3, 4, 6, 8, 12, 16, 24, 32, 64, 128)
+_SHORTEST_ALONG_LANES = 32
 # In cycles for a row: a gather with its scatter, and a share in a run's.
 _GATHER, _IN_RUN = 3.5, 0.3
+_RUN_ALONG_LANES = 12  # to start it, and to add its lanes up
 
 
 class Layout(NamedTuple):
@@ -56,7 +58,10 @@ def _costs_in_runs(
     by_row, sizes = _cost_of_row(work, len(indices), steady), np.bincount(groups.group)
     for length in _RUN_LENGTHS:
         runs = int((-(-sizes // length)).sum())
-        yield (runs + 8) * (length * by_row + _GATHER * steady), length
+        # Lanes run across the runs and leave a short last register, or along a long run.
+        across = (runs + 8) * (length * by_row + _GATHER * steady)
+        along = runs * (length * by_row + _GATHER * steady + _RUN_ALONG_LANES)
+        yield min(across, along) if length >= _SHORTEST_ALONG_LANES else across, length
 
 
 def _in_runs(groups: Partition, length: int) -> Layout:

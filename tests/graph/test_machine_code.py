@@ -1,0 +1,58 @@
+"""Generated code for the shapes of loop that it treats apart."""
+
+import mpmath
+import numpy as np
+import pytest
+
+from logjoint.graph import build as g
+from logjoint.graph.compile import compile_function
+
+RNG = np.random.default_rng(0)
+
+
+@pytest.mark.parametrize("rows", [2, 3, 8, 9, 17, 70])
+@pytest.mark.parametrize("width", [2, 3, 5, 8, 11, 16, 21])
+@pytest.mark.parametrize("function", ["neg", "tanh"])
+def test_short_rows_are_summed_along_each_axis(rows, width, function):
+    a, b, c = (g.placeholder(shape) for shape in ((3, rows, width), (width,), (rows, 1)))
+    index = RNG.integers(rows, size=rows)
+    axes = [(2,), (1,), (0,), (1, 2), (0, 1), (0, 1, 2)]
+    cells = g.apply(function, a * b + c)
+    plane = g.apply(function, g.gather(g.reshape(g.rows(a, 0, 1), (rows, width)), index) * b)
+    outputs = [
+        *(g.reduce_sum(cells, x) for x in axes),
+        g.reduce_sum(plane, 1),
+        g.scatter(plane, index, rows),
+    ]
+    given = [RNG.normal(size=x.shape) for x in (a, b, c)]
+    results = compile_function([a, b, c], outputs, frozenset(["machine_code"]))(*given)
+
+    on_numbers = {"neg": np.negative, "tanh": np.tanh}[function]
+    cells, plane = (
+        on_numbers(given[0] * given[1] + given[2]),
+        on_numbers(given[0][0][index] * given[1]),
+    )
+    expected = [*map(cells.sum, axes), plane.sum(1), np.eye(rows)[index].T @ plane]
+    for result, exact in zip(results, expected, strict=True):
+        np.testing.assert_allclose(result, exact, atol=1e-12)
+
+
+@pytest.mark.parametrize("shape", [(), (400,)])
+@pytest.mark.parametrize(
+    ("op", "exact", "points"),
+    [
+        ("quick_exp", mpmath.exp, RNG.uniform(-1, 1, 400)),
+        ("tanh", mpmath.tanh, RNG.normal(size=400) * np.geomspace(1e-3, 3, 400)),
+        ("log", mpmath.log, np.exp(RNG.normal(size=400))),
+        ("quick_log", mpmath.log, np.exp(RNG.normal(size=400) * np.geomspace(1e-3, 100, 400))),
+    ],
+)
+def test_functions_keep_their_last_places_alone_and_on_lanes(op, exact, points, shape):
+    x = g.placeholder(shape)
+    function = compile_function([x], [g.apply(op, x)])
+    results = np.ravel([function(each) for each in points.reshape(-1, *shape)])
+    with mpmath.workdps(30):
+        errors = [
+            abs(y - exact(x)) / np.spacing(abs(y)) for x, y in zip(points, results, strict=True)
+        ]
+    assert max(errors) < (3 if op == "tanh" else 2.1)
