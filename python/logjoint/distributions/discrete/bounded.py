@@ -49,6 +49,12 @@ class Binomial(CountFamily):
     def support(self) -> Support:
         return Integers(0.0, self.parameters["n"])
 
+    def logpdf(self, x: Any) -> Any:
+        n, probs = self.parameters["n"], self.parameters.get("probs")
+        if isinstance(probs, Traced) and not isinstance(n, Traced) and np.shape(n) == () and n == 1:
+            return Bernoulli(probs=probs).logpdf(x)
+        return super().logpdf(x)
+
     def _draw(self, noise: Noise, n: Any, chance: Any) -> Any:
         return noise.binomial(
             n, chance if "probs" in self.parameters else 1 / (1 + np.exp(-chance))

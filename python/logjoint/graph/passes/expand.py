@@ -67,6 +67,10 @@ def expand(roots: Sequence[Node], is_exact: bool, is_density: bool, ranges: Rang
                 new[node] = broadcast_to(
                     _spell_out(node.attr, args, ranges, is_density), node.shape
                 )
+            elif node.op in ("add", "sub") and node not in exact and (x := _from_one_by_erf(node)):
+                argument = new[x] if node.op == "sub" else -new[x]
+                complement = _spell_out("erfc", [argument], ranges, is_density)
+                new[node] = broadcast_to(complement, node.shape)
             elif node.op == "factored":
                 new[node] = args[0]
             elif node.op == "cholesky" and node.args[0].op == "factored":
@@ -130,6 +134,16 @@ def _is_check(node: Node) -> bool:
         )
     is_bound = test.op in ("less", "less_equal") and math.isnan(number(otherwise) or 0)
     return is_bound or is_sign_check(node)
+
+
+def _from_one_by_erf(node: Node) -> Node | None:
+    """x, if the node is 1 + erf(x) or 1 - erf(x)."""
+    one, other = node.args[::-1] if node.op == "add" and node.args[0].op == "formula" else node.args
+    return (
+        other.args[0]
+        if other.op == "formula" and other.attr == "erf" and number(one) == 1
+        else None
+    )
 
 
 def _on_exponents(node: Node) -> Node:

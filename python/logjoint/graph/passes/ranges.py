@@ -12,6 +12,7 @@ INFINITY = math.inf
 # Stands for "above zero": an exponential is positive as a real number, even where it underflows.
 TINY = 5e-324
 HUGE = 1.7976931348623157e308
+_ABOVE_MINUS_ONE = -1 + 2**-53
 
 
 class Range(NamedTuple):
@@ -63,7 +64,8 @@ _BOUNDS: dict[str, Callable[..., tuple[float, float]]] = {
     "exp": lambda a: (_exp(a.lowest), _exp(a.highest)),
     "expit": lambda a: (TINY, 1.0),
     "softplus": lambda a: (TINY, INFINITY),
-    "expm1": lambda a: (-1.0, INFINITY),
+    "expm1": lambda a: (_ABOVE_MINUS_ONE, -TINY if a.highest < 0 else INFINITY),
+    "log_ndtr": lambda a: (-INFINITY, 0.0),
     **dict.fromkeys(("tanh", "sin", "cos"), lambda a: (-1.0, 1.0)),
     **dict.fromkeys(("tanh_slope", "ndtr"), lambda a: (0.0, 1.0)),
     "logaddexp": lambda a, b: (max(a.lowest, b.lowest), INFINITY),
@@ -79,7 +81,7 @@ _BOUNDS: dict[str, Callable[..., tuple[float, float]]] = {
     **dict.fromkeys(("view", "broadcast", "stop_gradient", "max"), lambda a: a[:2]),
 }
 # The lowest value of the last argument at which each op is finite.
-_DOMAINS = {"reciprocal": TINY, "div": TINY, "sqrt": 0.0, "log": TINY, "log1p": -1 + 2**-53}
+_DOMAINS = {"reciprocal": TINY, "div": TINY, "sqrt": 0.0, "log": TINY, "log1p": _ABOVE_MINUS_ONE}
 
 
 def _of_sums(terms: Range, at_least_one: bool) -> tuple[float, float]:

@@ -88,7 +88,17 @@ def logsumexp(a: Any, axis: Axes = None, b: Any = None, keepdims: bool = False) 
     # An element without weight may lie far above the rest, and still has a slope in its weight.
     scaled = np.minimum(x - shift, ufuncs.where(counted == x, np.inf, 700.0)).exp()
     sums = reductions.total(b * scaled, axis, keepdims=keepdims)
-    return sums.log() + shift.reshape(sums.shape)
+    return optimistic(
+        _weighted_log_sum(x, b, axis, keepdims), sums.log() + shift.reshape(sums.shape)
+    )
+
+
+def _weighted_log_sum(x: Traced, b: Any, axis: Axes, keepdims: bool) -> Traced:
+    """NaN where the largest element has so little weight that the others underflow."""
+    x = np.broadcast_arrays(x, b)[0]
+    top = ufuncs.lane_op("stop_gradient", reductions.largest(x, axis, keepdims=True))
+    sums = reductions.total(b * (x - top).exp(), axis, keepdims=keepdims)
+    return ufuncs.where(sums > 1e-200, sums, np.nan).log() + top.reshape(sums.shape)
 
 
 def log_softmax(x: Any, axis: Axes = None) -> Any:

@@ -61,7 +61,11 @@ def _scalar(name: str, method: str, x: Any, args: Any, kwargs: dict[str, Any]) -
         return loc + scale * functions.formula("ndtri", x)
     if name in _DISCRETE:  # SciPy's geometric counts trials, and ours failures.
         return getattr(make(**given), method)(as_traced(x) - loc - (name == "geom"))
-    result = getattr(make(**given), method)((as_traced(x) - loc) / scale)
+    standard = (as_traced(x) - loc) / scale
+    if method in ("cdf", "sf"):  # As a probit link, which a likelihood knows by this formula.
+        standard = np.where(scale > 0, standard, np.nan)
+        return functions.formula("ndtr", standard if method == "cdf" else -standard)
+    result = getattr(make(**given), method)(standard)
     return result - np.log(scale) if method == "logpdf" else np.where(scale > 0, result, np.nan)
 
 
@@ -72,6 +76,8 @@ def _call(family: Any, method: str, /, *args: Any, **kwargs: Any) -> Any:
     x, *rest = args or [kwargs.pop(key) for key in ("x", "k", "q") if key in kwargs]
     if name == "multivariate_normal" and kind == "pdf":
         result = _multivariate_normal(x, *rest, **kwargs)
+    elif name == "norm" and method in ("cdf", "sf"):
+        return _scalar(name, method, x, rest, kwargs)
     elif name in _CONTINUOUS | _DISCRETE and (kind != "ppf" or name == "norm"):
         result = _scalar(name, _LOGARITHMS.get(kind, kind), x, rest, kwargs)
     else:

@@ -119,6 +119,9 @@ def _sum_of_logs(node: Node) -> Node | None:
     (x,) = terms.args
     factors = masked(x) + 1.0 if terms.op == "log1p" else masked(x) + (1.0 - mask) if mask else x
     is_large_enough = terms.op == "log1p" and Ranges()[x].lowest >= 0
-    if not is_large_enough and factors.size > 4:
-        factors = where(apply("less", _SMALLEST_FACTOR, factors), factors, math.nan)
+    if not is_large_enough and (mask or factors.size > 4):
+        # A weight of 0 does not hide a logarithm that is not finite.
+        least = mask * _SMALLEST_FACTOR if mask else _SMALLEST_FACTOR
+        is_valid = apply("less", least, x + 1.0 if terms.op == "log1p" else x)
+        factors = where(is_valid, factors, math.nan)
     return log_product(factors)

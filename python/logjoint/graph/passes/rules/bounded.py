@@ -9,7 +9,7 @@ from logjoint.graph.builder import Rule
 from logjoint.graph.node import Node, apply, number
 from logjoint.graph.ops.indexing import gather
 from logjoint.graph.ops.movement import broadcast_to, zeros
-from logjoint.graph.passes.factors import factors_of
+from logjoint.graph.passes.factors import factors_of, product_of
 from logjoint.graph.passes.ranges import Ranges
 
 _FEWEST_ROWS, _FEWEST_INDICATORS = 32, 8
@@ -17,8 +17,8 @@ _FEWEST_ROWS, _FEWEST_INDICATORS = 32, 8
 
 def rules(ranges: Ranges, of_adjoints: bool) -> dict[str, list[Rule]]:
     # Adjoints multiply by zero to detect overflow.
-    table = {"weigh": _without_mask} if of_adjoints else _FOR_VALUES
-    return {op: [partial(rule, ranges)] for op, rule in table.items()}
+    table = {"weigh": [_without_mask]} if of_adjoints else _FOR_VALUES
+    return {op: [partial(rule, ranges) for rule in each] for op, each in table.items()}
 
 
 def _without_mask(ranges: Ranges, node: Node) -> Node | None:
@@ -34,16 +34,44 @@ def _switched_off(ranges: Ranges, node: Node) -> Node | None:
     return None
 
 
-def _log_of_tables(ranges: Ranges, node: Node) -> Node | None:
-    """The logarithm of a product whose factors are data, or have few values among them."""
+def _log_of_factors(ranges: Ranges, node: Node) -> Node | None:
+    """The logarithm of a product, if that of each factor takes no function for each row."""
     (x,) = node.args
-    if x.op != "mul" or x.size < _FEWEST_ROWS:
+    if x.op not in ("mul", "square") or x.size < _FEWEST_ROWS:
         return None
     sign, powers = factors_of(x)
-    if sign > 0 and all(_has_few_values(f, x.size) and ranges[f].lowest > 0 for f in powers):
-        first, *rest = (apply("log", f) * float(power) for f, power in powers.items())
-        return sum(rest, first)
+    if sign < 0 or not all(_has_cheap_log(f, x.size) and ranges[f].lowest > 0 for f in powers):
+        return None
+    first, *rest = (apply("log", f) * float(power) for f, power in powers.items())
+    return sum(rest, first)
+
+
+def _has_cheap_log(node: Node, rows: int) -> bool:
+    if node.op == "sqrt":
+        return _has_cheap_log(node.args[0], rows)
+    return node.op == "exp" or _has_few_values(node, rows)
+
+
+def _cancelled(ranges: Ranges, node: Node) -> Node | None:
+    """A quotient of two products, without the positive factors that they share."""
+    for top, inverse in permutations(node.args):
+        if inverse.op != "reciprocal" or inverse.args[0].op != "mul" or node.size < _FEWEST_ROWS:
+            continue
+        (sign, above), (other_sign, below) = factors_of(top), factors_of(inverse.args[0])
+        shared = [x for x in above if x in below and above[x] == below[x]]
+        if any(x.size > 1 for x in shared) and all(_is_positive(ranges, x) for x in shared):
+            rest = (
+                product_of({x: k for x, k in side.items() if x not in shared})
+                for side in (above, below)
+            )
+            return broadcast_to(
+                next(rest) * apply("reciprocal", next(rest)) * float(sign * other_sign), node.shape
+            )
     return None
+
+
+def _is_positive(ranges: Ranges, node: Node) -> bool:
+    return ranges[node].lowest > 0 and ranges[node].is_regular
 
 
 def _has_few_values(node: Node, rows: int) -> bool:
@@ -90,10 +118,10 @@ def _never_negative(ranges: Ranges, node: Node) -> Node | None:
 
 
 _FOR_VALUES = {
-    "less": _never_negative,
-    "design": _indicators,
-    "mul": _switched_off,
-    "log": _log_of_tables,
-    "add": _both_shares,
-    "maximum": _idle_floor,
+    "less": [_never_negative],
+    "design": [_indicators],
+    "mul": [_switched_off, _cancelled],
+    "log": [_log_of_factors],
+    "add": [_both_shares],
+    "maximum": [_idle_floor],
 }

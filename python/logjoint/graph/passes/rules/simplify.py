@@ -83,9 +83,23 @@ def _sub(node: Node) -> Node | None:
         return -b
     if number(a) == 1 and b.op == "expit":
         return apply("expit", -b.args[0])
+    if number(a) == 1 and (rest := _other_share(b)):
+        return rest
     if a.op == b.op == "softplus" and b.args[0] is -a.args[0]:
         return a.args[0]
     return a + b.args[0] if b.op == "neg" else None
+
+
+def _other_share(share: Node) -> Node | None:
+    """b / (a + b), if the node is a / (a + b)."""
+    for own, inverse in (share.args, share.args[::-1]) if share.op == "mul" else ():
+        if (
+            inverse.op == "reciprocal"
+            and (total := inverse.args[0]).op == "add"
+            and own in total.args
+        ):
+            return total.args[total.args[0] is own] * inverse
+    return None
 
 
 def _neg(node: Node) -> Node | None:
@@ -117,6 +131,17 @@ def _mul(node: Node) -> Node | None:
         if top.op == "exp" and bottom.op == "expit" and bottom.args[0] is -top.args[0]:
             return apply("expit", top.args[0])
     return None
+
+
+def _one_factor_by_row(node: Node) -> Node | None:
+    """As in p**y * q**(1 - y), where the data make one of the two factors 1."""
+    if not all(
+        x.op == "where" and x.args[0].is_constant and number(x.args[2]) == 1 for x in node.args
+    ):
+        return None
+    (mask, first, _), (other_mask, second, _) = (x.args for x in node.args)
+    is_either = np.all((mask.attr == 0) != (other_mask.attr == 0))
+    return broadcast_to(where(mask, first, second), node.shape) if is_either else None
 
 
 def _div(node: Node) -> Node | None:
@@ -185,6 +210,8 @@ def _log1p(node: Node) -> Node | None:
     (x,) = node.args
     if x.op == "neg" and x.args[0].op == "expit":
         return -apply("softplus", x.args[0].args[0])
+    if x.op == "expm1":
+        return x.args[0]
     return apply("softplus", x.args[0]) if x.op == "exp" else None
 
 
@@ -216,7 +243,7 @@ _OWN_RULES: dict[str, list[Rule]] = {
     "add": [_larger_first, _add],
     "sub": [_sub],
     "neg": [_neg],
-    "mul": [_larger_first, _mul],
+    "mul": [_larger_first, _mul, _one_factor_by_row],
     "div": [_div],
     "reciprocal": [_reciprocal],
     "square": [_square],

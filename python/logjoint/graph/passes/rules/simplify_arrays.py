@@ -32,7 +32,7 @@ from logjoint.graph.ops.reduction import reduce_sum
 from logjoint.graph.passes.rules import carries
 from logjoint.graph.passes.rules.shifts import join_shifted_parts
 from logjoint.graph.passes.rules.switches import sum_each_side
-from logjoint.graph.strides import compose, placed
+from logjoint.graph.strides import compose, placed, row_major
 
 _MOST_PARTS_SEARCHED = 32
 
@@ -86,6 +86,19 @@ def _assemble(node: Node) -> Node | None:
     return total
 
 
+def _stack_of_neighbours(node: Node) -> Node | None:
+    """[x[2], x[3], x[4]] is x[2:5]."""
+    first = node.args[0]
+    if first.op != "view" or len(node.args) != node.size:
+        return None
+    start = first.attr.offset
+    for k, (part, at) in enumerate(zip(node.args, node.attr, strict=True)):
+        is_next = part.op == "view" and part.attr.offset == start + k and at.offset == k
+        if not (is_next and part.args == first.args and part.size == 1):
+            return None
+    return strided(first.args[0], row_major(node.shape)._replace(offset=start), node.shape)
+
+
 def _sum(node: Node) -> Node | None:
     (x,), axes = node.args, node.attr
     if x.op == "neg":
@@ -127,7 +140,7 @@ def _scan_of_data(node: Node) -> Node | None:
 ARRAY_RULES: dict[str, list[Rule]] = {
     "view": [_view_of_view, _view_of_assembled, carries.view_of_function_of_states],
     "broadcast": [_broadcast_of_broadcast],
-    "assemble": [_assemble, join_shifted_parts],
+    "assemble": [_stack_of_neighbours, _assemble, join_shifted_parts],
     "sum": [_sum, sum_each_side],
     "recurrence": [carries.product_of_exponentials, _recurrence],
     "scan": [_scan_of_data, carries.carry_inner_value],

@@ -21,6 +21,7 @@ from logjoint.graph.passes.terms.row_layouts import best_layout
 
 _FEWEST_ROWS = 32
 _STREAMS = 16
+_MOST_LIVE = 0.75
 _SIMPLE_OP, _FUNCTION = 0.25, 2.5  # cycles for a row
 
 
@@ -43,7 +44,8 @@ def rearrange_rows(terms: list[Term], ranges: Ranges) -> list[Term]:
     is_large = [term.node.size >= _FEWEST_ROWS and not term.node.is_constant for term in terms]
     result = [term for term, large in zip(terms, is_large, strict=True) if not large]
     for cluster in _clusters(term for term, large in zip(terms, is_large, strict=True) if large):
-        result += _by_group(_merged(cluster), ranges)
+        for part in _without_idle_rows(cluster, ranges):
+            result += _by_group(_merged(part), ranges)
     return result
 
 
@@ -63,6 +65,24 @@ def _clusters(terms: Iterable[Term]) -> list[_Cluster]:
         else:
             joined.append((border, [term]))
     return [_Cluster.of(members) for _, members in joined]
+
+
+def _without_idle_rows(cluster: _Cluster, ranges: Ranges) -> list[_Cluster]:
+    """Leaves out of costly terms the rows that a mask of zeros switches off. Guards keep theirs."""
+    terms = [term for term in cluster.terms if not is_guard(term.node)]
+    if not terms or not all(term.weights.ndim and ranges[term.node].is_regular for term in terms):
+        return [cluster]
+    live = np.flatnonzero(np.any([term.flat_weights() != 0 for term in terms], axis=0))
+    rows = _Cluster.of(terms).rows
+    if not 0 < live.size <= _MOST_LIVE * cluster.size or rows.atoms is None:
+        return [cluster]
+    has_broadcast = any(x.size < cluster.size and not x.is_constant for x in rows.atoms)
+    if has_broadcast or all(node.op in SIMPLE_OPS for node in rows.inside):
+        return [cluster]
+    nodes = rows.remade([term.node for term in terms], lambda atom: atom.at(live))
+    cut = _with_rows(terms, nodes, [term.flat_weights()[live] for term in terms])
+    guards = [term for term in cluster.terms if is_guard(term.node)]
+    return [_Cluster.of(each) for each in (cut, guards) if each]
 
 
 def _merged(cluster: _Cluster) -> _Cluster:

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from logjoint.graph.node import Array, Node, Shape, apply, constant, topological
+from logjoint.graph.ops.movement import reshape, stack
 from logjoint.graph.ops.products import design
 from logjoint.graph.passes.affine import Affine, affine_form, is_by_group
 from logjoint.graph.passes.factors import factors_of, product_of
@@ -18,6 +19,7 @@ from logjoint.graph.passes.terms.designs import COLUMNS_PER_GATHER
 
 _FEWEST_ROWS = 12
 _MOST_COLUMNS, _MOST_GROUPED_COLUMNS = 512, 12
+_FEWEST_STACKED = 4
 _ROWS_AT_ONCE = 1 << 14
 _MOST_WORK_ON_INDICATORS = 5e7  # about five milliseconds
 
@@ -80,15 +82,29 @@ def collapse_squares(term: Term) -> list[Term] | None:
     for x, power in zip(remade[len(grouped) :], powers.values(), strict=True):
         factor = factor * product_of({x: power})
     own = [columns(x)._replace(parameters=level) for x, level in zip(grouped, levels, strict=True)]
-    residuals = (
-        _by_group(own, shared, groups, by_group_width) if by_group_width else [_dense(shared)]
-    )
+    own = _joined_where_equal(own)
+    steps = by_group_width - (len(grouped) - len(own))
+    residuals = _by_group(own, shared, groups, steps) if steps else [_dense(shared)]
     if not all(
         np.isfinite(x.attr).all() for x in topological(residuals) if x.is_constant and x.size > 1
     ):
         return None
     signed = np.asarray(sign * direction)
     return [Term(term.coefficient, signed, apply("square", x) * factor) for x in residuals]
+
+
+def _joined_where_equal(columns: list[_Columns]) -> list[_Columns]:
+    """Effects that are simply added, as of rows and columns, are one effect of their cell."""
+    joined: list[_Columns] = []
+    for column in columns:
+        for k, other in enumerate(joined):
+            if np.array_equal(column.weights, other.weights):
+                assert other.parameters and column.parameters
+                joined[k] = other._replace(parameters=other.parameters + column.parameters)
+                break
+        else:
+            joined.append(column)
+    return joined
 
 
 def _plan(affine: Affine, factors: list[Node], shape: Shape) -> _Plan | None:
@@ -141,7 +157,7 @@ def _finest_and_crossed(
 
 def _combination(factor: Array, columns: list[_Columns]) -> Node:
     """factor @ parameters, where the factor has a column for each of the data's."""
-    total, start = constant(0.0), 0
+    total, start, scalars = constant(0.0), 0, []
     for each in columns[::-1]:
         width = each.data.shape[1]
         start -= width
@@ -151,8 +167,15 @@ def _combination(factor: Array, columns: list[_Columns]) -> Node:
         elif width > 1:
             total = total + design(constant(np.ascontiguousarray(block)), each.parameters)
         elif block.any() or len(block) == 1:
-            total = total + each.parameters * constant(block[:, 0])
-    return total
+            if each.parameters.size == 1:
+                scalars.append((each.parameters, block[:, 0]))
+            else:
+                total = total + each.parameters * constant(block[:, 0])
+    if len(scalars) < _FEWEST_STACKED:
+        return sum((x * constant(column) for x, column in scalars), total)
+    parameters, matrix = zip(*scalars[::-1], strict=True)
+    vector = stack([reshape(x, ()) for x in parameters])
+    return total + design(constant(np.column_stack(matrix)), vector)
 
 
 def _reduced(matrix: Array) -> Array:

@@ -1,0 +1,98 @@
+"""Log densities written out by hand lose the functions that cancel, and keep their values."""
+
+import numpy as np
+import pytest
+from scipy import special, stats
+
+import logjoint as lj
+from graph.rewrite_checks import GROUP, HITS, RNG, N, X, Y, assert_matches, density_of, longest_loop
+
+COUNTS, EXPOSURE, OTHER_GROUP = RNG.poisson(2, N), RNG.uniform(1, 3, N), RNG.integers(3, size=N)
+POINT = RNG.normal(size=15) / 3
+
+
+def share(x):
+    return np.exp(x[3]) / (np.exp(x[3]) + np.exp(X @ x[:3]))
+
+
+# Each with a function that its loop over the rows must not have.
+TERMS = {
+    "product_of_exponentials": (
+        lambda x: COUNTS * np.log(EXPOSURE * np.exp(X @ x[:3]) * np.exp(x[3:])[GROUP]),
+        "exp",
+    ),
+    "root_in_a_quotient": (lambda x: np.log(EXPOSURE / (3 * np.sqrt(np.exp(X @ x[:3])))), "sqrt"),
+    "odds_of_a_share": (lambda x: np.sin((1 - share(x)) / share(x)), "1 - "),
+    "one_plus_erf": (lambda x: np.log(1 + special.erf(X @ x[:3])), "abs"),
+    "one_minus_erf": (lambda x: np.log(1 - special.erf(X @ x[:3])), "abs"),
+    "cloglog": (
+        lambda x: lj.Binomial(COUNTS + 1, probs=-np.expm1(-np.exp(X @ x[:3]))).logpdf(COUNTS),
+        "log1p",
+    ),
+    "one_trial": (lambda x: lj.Binomial(1, probs=stats.norm.cdf(X @ x[:3])).logpdf(HITS), "exp"),
+    "weighted_sum": (
+        lambda x: special.logsumexp(stats.norm.logpdf(X, x[:3]), b=x[3:6] ** 2 * [1, 0, 2], axis=1),
+        "formula",
+    ),
+    "powers_of_chances": (
+        lambda x: np.log((2 + np.sin(Y * x[0])) ** HITS * EXPOSURE ** (1 - HITS)),
+        "formula",
+    ),
+}
+
+
+@pytest.mark.parametrize("name", TERMS)
+def test_the_value_stays_and_the_function_goes(name, fallbacks):
+    terms, absent = TERMS[name]
+    density = density_of(lambda x: lj.factor("f", terms(x)), len(POINT))
+    assert_matches(density, lambda x: terms(x).sum(), POINT)
+    assert not fallbacks
+    row_loops = [x.split("scalars")[0] for x in density.explain().split(f"loop [{N}]")[1:]]
+    assert not any(absent in loop for loop in row_loops)
+
+
+@pytest.mark.parametrize("weights", [[0.0, 1.0], [1e-300, 1.0], [1.0, -0.5]])
+def test_a_weighted_sum_whose_largest_term_has_little_weight(weights):
+    def total(x):
+        return special.logsumexp(x[:2], b=x[2:])
+
+    x = np.array([900.0, 1.0, *weights])
+    assert density_of(lambda x: lj.factor("f", total(x)), 4)(x) == pytest.approx(total(x))
+
+
+def test_a_product_with_a_negative_factor_has_no_logarithm():
+    density = density_of(lambda x: lj.factor("f", np.log(x[0] * EXPOSURE * np.exp(x[1] * Y))), 2)
+    assert density([-1.0, 0.3]) == -np.inf
+    assert density([2.0, 0.3]) == pytest.approx(np.sum(np.log(2 * EXPOSURE) + 0.3 * Y))
+
+
+def test_rows_that_a_mask_switches_off_are_left_out():
+    def terms(x):
+        return HITS * special.log_ndtr(X @ x[:3]) + (1 - HITS) * stats.norm.logpdf(Y, X @ x[:3])
+
+    density = density_of(lambda x: lj.factor("f", terms(x)), 3)
+    assert_matches(density, lambda x: terms(x).sum(), POINT[:3])
+    assert "log_ndtr" in density.explain().split(f"loop [{HITS.sum()}]")[1]
+
+
+def test_a_masked_row_that_is_nan_still_spoils_the_sum():
+    density = density_of(lambda x: lj.factor("f", HITS * np.log(x[0] + HITS + Y**2)), 1)
+    assert density([-0.5]) == -np.inf
+
+
+def test_added_effects_collapse_to_one_row_for_each_cell():
+    def mean(x):
+        return x[:12][GROUP] + x[12:][OTHER_GROUP]
+
+    density = density_of(lambda x: lj.sample("y", lj.Normal(mean(x), 2), obs=Y), 15)
+    assert_matches(density, lambda x: stats.norm.logpdf(Y, mean(x), 2).sum(), POINT)
+    assert longest_loop(density) <= 48
+
+
+@pytest.mark.parametrize("order", [range(2, 8), [2, 3, 5, 4, 6, 7]])
+def test_a_sum_of_columns_collapses_in_any_order(order):
+    def mean(x):
+        return sum(x[k] * (level == GROUP) for level, k in enumerate(order))
+
+    density = density_of(lambda x: lj.sample("y", lj.Normal(mean(x), 2), obs=Y), 15)
+    assert_matches(density, lambda x: stats.norm.logpdf(Y, mean(x), 2).sum(), POINT)
