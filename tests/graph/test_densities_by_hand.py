@@ -96,3 +96,62 @@ def test_a_sum_of_columns_collapses_in_any_order(order):
 
     density = density_of(lambda x: lj.sample("y", lj.Normal(mean(x), 2), obs=Y), 15)
     assert_matches(density, lambda x: stats.norm.logpdf(Y, mean(x), 2).sum(), POINT)
+
+
+TABLE = RNG.multinomial(4, [0.2, 0.3, 0.5], N)
+EFFORT = EXPOSURE * HITS
+AMOUNTS = EXPOSURE * (1 - HITS)
+
+
+def strength_ratio(x):
+    own, other = np.exp(x[:12])[GROUP], np.exp(x[12:])[OTHER_GROUP]
+    return own / (own + other)
+
+
+# A distribution, its data, their log density by SciPy, and a function that it must not need.
+FAMILIES = {
+    "ratio": (
+        lambda x: lj.Bernoulli(probs=strength_ratio(x)),
+        HITS,
+        lambda x: stats.bernoulli.logpmf(HITS, strength_ratio(x)),
+        "nan",
+    ),
+    "softmax": (
+        lambda x: lj.Multinomial(4, probs=special.softmax(X * x[:3], axis=1)),
+        TABLE,
+        lambda x: stats.multinomial.logpmf(TABLE, 4, special.softmax(X * x[:3], axis=1)),
+        "quick_log",
+    ),
+    "no_effort": (
+        lambda x: lj.Poisson(rate=EFFORT * np.exp(X @ x[:3])),
+        COUNTS * HITS,
+        lambda x: stats.poisson.logpmf(COUNTS * HITS, EFFORT * np.exp(X @ x[:3])),
+        "log",
+    ),
+    "hurdle": (
+        lambda x: lj.ZeroInflated(lj.Exponential(np.exp(x[3])), special.expit(X @ x[:3])),
+        AMOUNTS,
+        lambda x: (
+            special.log_expit((2 * HITS - 1) * (X @ x[:3]))
+            + (1 - HITS) * stats.expon.logpdf(AMOUNTS, scale=np.exp(-x[3]))
+        ),
+        "-inf",
+    ),
+}
+
+
+@pytest.mark.parametrize("name", FAMILIES)
+def test_a_family_takes_its_argument_apart(name, fallbacks):
+    distribution, data, exact, absent = FAMILIES[name]
+    density = density_of(lambda x: lj.sample("y", distribution(x), obs=data), len(POINT))
+    assert_matches(density, lambda x: exact(x).sum(), POINT)
+    assert not fallbacks
+    loops = [x.split("scalars")[0] for x in density.explain().split("loop [")[1:]]
+    assert not any(absent in loop for loop in loops if loop[:3].isdigit())
+
+
+def test_a_count_where_there_was_no_effort_is_impossible():
+    def likelihood(x):
+        lj.factor("y", lj.Poisson(rate=EFFORT * np.exp(x[0] * Y)).logpdf(COUNTS))
+
+    assert density_of(likelihood, 1)([0.1]) == -np.inf

@@ -31,7 +31,9 @@ _MOST_COUPLING, _LEAST_SHARE_IF_COUPLED = 4.0, 0.65
 def has_few_strong_levels(space: Space, group: Group, slopes: Array) -> bool:
     """The variance of a slope is the mean curvature."""
     is_few = max(len(group.sites), *group.sites[0].shape[:1], 0) < MANY_GROUPS
-    return is_few and slopes[:, space.coordinates_of(group.sites)].var(axis=0).mean() > _STRONG_DATA
+    return is_few and bool(
+        slopes[:, space.coordinates_of(group.sites)].var(axis=0).mean() > _STRONG_DATA
+    )
 
 
 def would_be_untied(

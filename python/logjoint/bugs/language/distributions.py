@@ -12,6 +12,7 @@ from logjoint.bugs.language import continuous, discrete, multivariate
 from logjoint.bugs.language.dialects import Reading
 from logjoint.bugs.language.functions import inverse
 from logjoint.bugs.language.syntax import Call
+from logjoint.distributions.multivariate.softmax import logits_behind
 from logjoint.distributions.supports import PositiveDefinite
 from logjoint.errors import did_you_mean
 from logjoint.graph.node import Node
@@ -91,6 +92,12 @@ def _negative_binomial(p: Any, r: Any) -> dist.Distribution:
     return dist.NegativeBinomial(r * (1 - p) / p, np.where(r == 0, 1.0, r))
 
 
+def _multinomial(p: Any, n: Any) -> dist.Distribution:
+    if isinstance(p, Traced) and (logits := logits_behind(p.node, is_normalised=False)):
+        return dist.Multinomial(n, logits=Traced(logits))
+    return dist.Multinomial(n, probs=_normalised(p))
+
+
 def _weibull(v: Any, rate: Any) -> dist.Distribution:
     return dist.Weibull(v, np.exp(-np.log(rate) / v))
 
@@ -151,9 +158,7 @@ FAMILIES: dict[str, Family] = {
     ),
     "dordered.probit": _jags(discrete.ordered_probit, mu=REAL, cuts=INCREASING),
     "ddirich": Family(dist.Dirichlet, {"alpha": WEIGHTS}, 1, has_structural_zeros=True),
-    "dmulti": Family(
-        lambda p, n: dist.Multinomial(n, probs=_normalised(p)), {"p": WEIGHTS, "n": COUNT}, 1
-    ),
+    "dmulti": Family(_multinomial, {"p": WEIGHTS, "n": COUNT}, 1),
     "dmnorm": Family(
         lambda mu, precision: dist.MultivariateNormal(mu, precision=precision),
         {"mu": VECTOR, "precision": MATRIX},

@@ -168,7 +168,7 @@ def _trunc(resolver: "Resolver", call: Call, terms: list[Term], scope: Scope) ->
     if terms[0].status().max() < UNKNOWN:
         never_negative = (known_value(terms[0]) >= 0).all()
     else:
-        counters = {name: values.min() >= 0 for name, values in scope.counters.items()}
+        counters = {name: bool(values.min() >= 0) for name, values in scope.counters.items()}
         never_negative = is_never_negative(
             call.arguments[0], counters, resolver.defined, data_agree
         )

@@ -122,7 +122,8 @@ class ZeroInflated(ComposedScalar):
             return self._inflated(x == 0, own)
         if isinstance(self.base.support, WithAtoms):
             return self._inflated(x == 0, np.where(x == 0, self.base.log_mass(0.0, 0.0), own))
-        return np.where(x == 0, self._inflated(True, -np.inf), self._inflated(False, own))
+        at_zero = unless_invalid(self.zero_probs <= 1, np.log(self.zero_probs))
+        return np.where(x == 0, at_zero, self._inflated(False, own))
 
     def _log_mass(self, lower: Any, upper: Any) -> Any:
         return self._inflated(between(0.0, lower, upper), self.base.log_mass(lower, upper))

@@ -94,20 +94,24 @@ class Multinomial(Chances):
         super().check_parameters()
 
     def _logpdf(self, x: Any) -> Any:
-        n = self.n
-        logs = functions.log_softmax(self.logits, -1) if self.probs is None else np.log(self.probs)
+        n, logits = self.n, self._known_logits()
+        logs = np.log(self.probs) if logits is None else functions.log_softmax(logits, -1)
         ways = formula("gammaln", n + 1.0) - formula("gammaln", x + 1.0).sum(axis=-1)
-        result = unless_invalid(n < LARGE, _weighted_logs(x, logs) + ways)
+        if isinstance(logits, Traced):  # The first term is then linear in the parameters.
+            likelihood = _weighted_logs(x, logits) - n * functions.logsumexp(logits, -1)
+        else:
+            likelihood = _weighted_logs(x, logs)
+        result = unless_invalid(n < LARGE, likelihood + ways)
         if isinstance(result, Traced) or np.isnan(result).any():
             trials = np.expand_dims(n, -1)
-            if self.probs is None:
+            if logits is not None:
                 parts = formula("poisson_log.logpdf", x, np.log(trials) + logs)
             else:
                 parts = formula("poisson.logpdf", x, trials * self.probs)
             result = functions.optimistic(
                 result, parts.sum(axis=-1) - formula("poisson.logpdf", n, n)
             )
-        if self.probs is not None:
+        if logits is None:
             result = unless_invalid(Simplex().contains(self.probs), result)
         return inside(Integers(0.0).contains(x).all(axis=-1) & (x.sum(axis=-1) == n), result)
 

@@ -214,7 +214,7 @@ def owners(places: tuple[Placement, ...], shapes: tuple[Shape, ...], size: int) 
     found = np.full(size, -1, np.int8 if len(places) < 128 else np.int32)
     for k, (where, shape) in enumerate(zip(places, shapes, strict=True)):
         placed(found, where, shape)[...] = k
-    return found if found.min() >= 0 else None
+    return found if (found >= 0).all() else None
 
 
 def is_tiled(node: Node) -> bool:

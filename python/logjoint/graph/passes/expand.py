@@ -18,10 +18,10 @@ from logjoint.graph.ops.formula import find_formula, formula
 from logjoint.graph.ops.markov import spelt_out_possible
 from logjoint.graph.ops.movement import broadcast_to, zeros
 from logjoint.graph.ops.scan import rebuild
+from logjoint.graph.passes.arguments import as_logit, without_idle_cells
 from logjoint.graph.passes.count_tails import summed_tail
 from logjoint.graph.passes.ranges import Ranges
 from logjoint.graph.passes.row_terms import is_sign_check
-from logjoint.graph.passes.rules.simplify import as_logit
 
 _COMPARISONS = ("less", "less_equal", "equal", "not_equal")
 _ALL, _FIRST, _SECOND = slice(None), slice(1), slice(1, 2)
@@ -177,9 +177,12 @@ def _recipe(
 
 
 def _spell_out(name: str, args: Sequence[Node], ranges: Ranges, is_density: bool) -> Node:
-    if name in _BY_LOGITS and (logit := as_logit(args[_BY_LOGITS[name][1]])):
+    if name in _BY_LOGITS and (logit := as_logit(args[_BY_LOGITS[name][1]], ranges)):
         name, position = _BY_LOGITS[name]
         args = [*args[:position], logit, *args[position + 1 :]]
+    if name == "poisson.logpdf" and (found := without_idle_cells(args, ranges)):
+        rate, is_exposed = found
+        return _spell_out(name, [args[0], rate], ranges, is_density) * is_exposed
     steps, terms, conditions, outside = _recipe(name)
     if terms is None or all(arg.is_constant for arg in args):
         return formula(name, *args)

@@ -22,6 +22,10 @@ class Range(NamedTuple):
     highest: float
     is_regular: bool
 
+    @property
+    def is_positive(self) -> bool:
+        return self.lowest > 0 and self.is_regular
+
 
 _IS_REGULAR = attrgetter("is_regular")
 _UNKNOWN = Range(-INFINITY, INFINITY, False)

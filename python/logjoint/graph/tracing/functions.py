@@ -95,7 +95,7 @@ def logsumexp(a: Any, axis: Axes = None, b: Any = None, keepdims: bool = False) 
 
 def _weighted_log_sum(x: Traced, b: Any, axis: Axes, keepdims: bool) -> Traced:
     """NaN where the largest element has so little weight that the others underflow."""
-    x = np.broadcast_arrays(x, b)[0]
+    x = as_traced(np.broadcast_arrays(x, b)[0])
     top = ufuncs.lane_op("stop_gradient", reductions.largest(x, axis, keepdims=True))
     sums = reductions.total(b * (x - top).exp(), axis, keepdims=keepdims)
     return ufuncs.where(sums > 1e-200, sums, np.nan).log() + top.reshape(sums.shape)

@@ -63,8 +63,8 @@ def _scalar(name: str, method: str, x: Any, args: Any, kwargs: dict[str, Any]) -
         return getattr(make(**given), method)(as_traced(x) - loc - (name == "geom"))
     standard = (as_traced(x) - loc) / scale
     if method in ("cdf", "sf"):  # As a probit link, which a likelihood knows by this formula.
-        standard = np.where(scale > 0, standard, np.nan)
-        return functions.formula("ndtr", standard if method == "cdf" else -standard)
+        checked = np.where(scale > 0, standard, np.nan)
+        return functions.formula("ndtr", checked if method == "cdf" else -checked)
     result = getattr(make(**given), method)(standard)
     return result - np.log(scale) if method == "logpdf" else np.where(scale > 0, result, np.nan)
 

@@ -40,16 +40,16 @@ def _log_of_factors(ranges: Ranges, node: Node) -> Node | None:
     if x.op not in ("mul", "square") or x.size < _FEWEST_ROWS:
         return None
     sign, powers = factors_of(x)
-    if sign < 0 or not all(_has_cheap_log(f, x.size) and ranges[f].lowest > 0 for f in powers):
+    if sign < 0 or not all(has_cheap_log(f, x.size, ranges) for f in powers):
         return None
     first, *rest = (apply("log", f) * float(power) for f, power in powers.items())
     return sum(rest, first)
 
 
-def _has_cheap_log(node: Node, rows: int) -> bool:
-    if node.op == "sqrt":
-        return _has_cheap_log(node.args[0], rows)
-    return node.op == "exp" or _has_few_values(node, rows)
+def has_cheap_log(node: Node, rows: int, ranges: Ranges) -> bool:
+    """Whether a node is positive, and its logarithm takes no function for each of so many rows."""
+    inner = node.args[0] if node.op == "sqrt" else node
+    return (inner.op == "exp" or _has_few_values(inner, rows)) and ranges[inner].lowest > 0
 
 
 def _cancelled(ranges: Ranges, node: Node) -> Node | None:
@@ -59,7 +59,7 @@ def _cancelled(ranges: Ranges, node: Node) -> Node | None:
             continue
         (sign, above), (other_sign, below) = factors_of(top), factors_of(inverse.args[0])
         shared = [x for x in above if x in below and above[x] == below[x]]
-        if any(x.size > 1 for x in shared) and all(_is_positive(ranges, x) for x in shared):
+        if any(x.size > 1 for x in shared) and all(ranges[x].is_positive for x in shared):
             rest = (
                 product_of({x: k for x, k in side.items() if x not in shared})
                 for side in (above, below)
@@ -68,10 +68,6 @@ def _cancelled(ranges: Ranges, node: Node) -> Node | None:
                 next(rest) * apply("reciprocal", next(rest)) * float(sign * other_sign), node.shape
             )
     return None
-
-
-def _is_positive(ranges: Ranges, node: Node) -> bool:
-    return ranges[node].lowest > 0 and ranges[node].is_regular
 
 
 def _has_few_values(node: Node, rows: int) -> bool:

@@ -9,14 +9,12 @@ from logjoint.graph.node import (
     Node,
     apply,
     constant,
-    make,
     number,
     remake,
 )
 from logjoint.graph.op import OPS
 from logjoint.graph.ops import formula, special  # noqa: F401 (RULES is made from the op table)
 from logjoint.graph.ops.elementwise import where
-from logjoint.graph.ops.indexing import gather
 from logjoint.graph.ops.movement import (
     broadcast_to,
     reshape,
@@ -83,23 +81,31 @@ def _sub(node: Node) -> Node | None:
         return -b
     if number(a) == 1 and b.op == "expit":
         return apply("expit", -b.args[0])
-    if number(a) == 1 and (rest := _other_share(b)):
-        return rest
+    if number(a) == 1 and (share := share_of(b)):
+        return share[1] * share[2]
     if a.op == b.op == "softplus" and b.args[0] is -a.args[0]:
         return a.args[0]
     return a + b.args[0] if b.op == "neg" else None
 
 
-def _other_share(share: Node) -> Node | None:
-    """b / (a + b), if the node is a / (a + b)."""
+def share_of(share: Node) -> tuple[Node, Node, Node] | None:
+    """a, b and 1 / (a + b), if the node is a / (a + b)."""
     for own, inverse in (share.args, share.args[::-1]) if share.op == "mul" else ():
         if (
             inverse.op == "reciprocal"
             and (total := inverse.args[0]).op == "add"
             and own in total.args
         ):
-            return total.args[total.args[0] is own] * inverse
+            return own, total.args[total.args[0] is own], inverse
     return None
+
+
+def _data_together(node: Node) -> Node | None:
+    """(x + a) + (y + b) for data x and y, so that rows with the same total are seen to be equal."""
+    if not all(x.op == "add" and x.args[0].is_constant and x.args[1].size == 1 for x in node.args):
+        return None
+    (x, a), (y, b) = (each.args for each in node.args)
+    return (x + y) + (a + b) if min(x.attr.min(), y.attr.min()) >= 0 else None
 
 
 def _neg(node: Node) -> Node | None:
@@ -162,15 +168,6 @@ def _reciprocal(node: Node) -> Node | None:
     if x.op == "exp":
         return apply("exp", -x.args[0])
     return x.args[0] if x.op == "reciprocal" else None
-
-
-def as_logit(probability: Node) -> Node | None:
-    """u, if the node is expit(u)."""
-    if probability.op == "gather" and (inner := as_logit(probability.args[0])):
-        return gather(inner, probability.args[1])
-    if probability.op in ("view", "broadcast") and (inner := as_logit(probability.args[0])):
-        return make(probability.op, (inner,), probability.shape, probability.attr)
-    return probability.args[0] if probability.op == "expit" else None
 
 
 def _unless_negative(x: Node) -> Node:
@@ -240,7 +237,7 @@ def _weigh(node: Node) -> Node | None:
 
 
 _OWN_RULES: dict[str, list[Rule]] = {
-    "add": [_larger_first, _add],
+    "add": [_larger_first, _add, _data_together],
     "sub": [_sub],
     "neg": [_neg],
     "mul": [_larger_first, _mul, _one_factor_by_row],
