@@ -2,6 +2,7 @@
 
 #include <bit>
 #include <cmath>
+#include <numeric>
 #include <stdexcept>
 
 #include "executor/kernels.hpp"
@@ -93,6 +94,7 @@ bool Density::evaluate_many(const double* x, std::int64_t count, double* gradien
     for (; row + kPointsAtOnce <= count; row += kPointsAtOnce) {
       double* checks = gradients != nullptr ? room.data() : values + row;
       if (!run_density(wide, point(row), gradient(row), values + row, checks)) return false;
+      if (std::isfinite(std::reduce(checks, checks + kPointsAtOnce))) continue;
       for (std::int64_t k = 0; k < kPointsAtOnce; ++k) {
         if (!std::isfinite(checks[k]) && !alone(row + k)) return false;
       }

@@ -211,10 +211,10 @@ def owners(places: tuple[Placement, ...], shapes: tuple[Shape, ...], size: int) 
     """Which part of an assembled array each element comes from, if each comes from just one."""
     if sum(map(math.prod, shapes)) != size:
         return None
-    found = np.full(size, -1, np.int8 if len(places) < 128 else np.int32)
+    found: Array = np.full(size, -1, np.int8 if len(places) < 128 else np.int32)
     for k, (where, shape) in enumerate(zip(places, shapes, strict=True)):
         placed(found, where, shape)[...] = k
-    return found if (found >= 0).all() else None
+    return found if found.min() >= 0 else None
 
 
 def is_tiled(node: Node) -> bool:
