@@ -9,6 +9,7 @@
 #include "samplers/chain.hpp"
 #include "samplers/elementwise.hpp"
 #include "samplers/metropolis.hpp"
+#include "samplers/mirror.hpp"
 #include "samplers/nuts.hpp"
 
 namespace logjoint {
@@ -71,6 +72,10 @@ void add_independent(Chain& chain, const py::object& compiled, const Order& orde
             to_vector(order));
 }
 
+void add_mirror(Chain& chain, const py::object& compiled, const Order& order, std::size_t angles) {
+  chain.add(make_mirror(entry_point<samplers::Density>(compiled, order), angles), to_vector(order));
+}
+
 void add_elementwise(Chain& chain, const py::object& compiled, const Order& order,
                      std::size_t count, const Order& starts, const Order& touched,
                      const DoubleArray& lowest, const DoubleArray& choices, std::size_t warmup,
@@ -125,6 +130,7 @@ const Binding kSamplersBinding([](py::module_& module) {
       .def("add_nuts", add_nuts, py::keep_alive<1, 2>())
       .def("add_random_walk", add_random_walk, py::keep_alive<1, 2>())
       .def("add_independent", add_independent, py::keep_alive<1, 2>())
+      .def("add_mirror", add_mirror, py::keep_alive<1, 2>())
       .def("add_elementwise", add_elementwise, py::keep_alive<1, 2>())
       .def("advance", advance)
       .def("restart", [](Chain& chain, const DoubleArray& x,

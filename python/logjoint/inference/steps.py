@@ -7,6 +7,7 @@ import numpy as np
 
 from logjoint import _core
 from logjoint.graph.node import Array
+from logjoint.inference.angles import Mirror, angle_coordinates
 from logjoint.inference.blocks import Block, Elementwise, Joint
 from logjoint.inference.funnels import Funnels
 from logjoint.inference.improper import Drift
@@ -31,6 +32,8 @@ class Steps:
         self._target = (levels or funnels or space).log_density
         self._starts = Starts(space, funnels)
         self._blocks: list[Block] = []
+        if (angles := angle_coordinates(space)).size:
+            self._blocks.append(Mirror(angles, self._vectors, self._target))
         for kernel, where in turns:
             common = where, self._vectors, self._target
             if isinstance(kernel, Slice):
