@@ -56,3 +56,15 @@ def test_functions_keep_their_last_places_alone_and_on_lanes(op, exact, points, 
             abs(y - exact(x)) / np.spacing(abs(y)) for x, y in zip(points, results, strict=True)
         ]
     assert max(errors) < (3 if op == "tanh" else 2.1)
+
+
+@pytest.mark.parametrize("rows", [1, 5, 19])
+@pytest.mark.parametrize("width", [3, 8, 13, 16, 17, 25, 41])
+def test_the_maximum_of_a_row_is_found_wherever_it_lies(rows, width):
+    x = g.placeholder((rows, width))
+    function = compile_function([x], [g.reduce_max(x, 1)], frozenset())
+    for column in range(width):
+        given = RNG.normal(size=x.shape) - 9
+        given[:, column] += 5
+        given[-1, column] = np.nan if column % 2 else given[-1, column]
+        np.testing.assert_array_equal(function(given)[0], given.max(axis=1))

@@ -11,7 +11,7 @@ from logjoint.graph.strides import merged_axes, row_major
 
 _LANES = 4
 # In simple operations on a register: a move that is not contiguous, and starting a row of a loop.
-_SCATTERED_MOVE, _ROW_START = 6, 12
+_SCATTERED_MOVE, _ROW_START = 10, 6
 
 
 class Index(NamedTuple):
@@ -96,9 +96,7 @@ class LoopDraft:
             given = [x.strides for x in self.sources if x.constant is None]
             given += [output.target.strides for output in self.outputs]
             length = merged_axes(self.shape, given)[-1][0]
-        # A row of few registers leaves the processor waiting on each result.
-        registers = -(-length // _LANES)
-        return (max(registers, (registers + 2) / 2) * work + per_row) / length
+        return (-(-length // _LANES) * work + per_row) / length
 
     def finish(self, memory: Memory) -> list[Loop]:
         """The loop, after those that clear what it adds to."""
