@@ -68,3 +68,17 @@ def test_the_maximum_of_a_row_is_found_wherever_it_lies(rows, width):
         given[:, column] += 5
         given[-1, column] = np.nan if column % 2 else given[-1, column]
         np.testing.assert_array_equal(function(given)[0], given.max(axis=1))
+
+
+@pytest.mark.parametrize("bad", [None, -1.0, 5.0, 1.5, np.nan, np.inf, -1e300])
+@pytest.mark.parametrize("place", [0, 11, 18])
+def test_an_index_that_names_no_row_is_found_among_many(bad, place):
+    table, index, items = g.placeholder((5,)), g.placeholder((19,)), g.placeholder((19,))
+    function = compile_function(
+        [table, index, items], [g.gather(table, index), g.scatter(items, index, 5)]
+    )
+    values, rows, added = RNG.normal(size=5), RNG.integers(5, size=19), RNG.normal(size=19)
+    is_bad = (np.arange(19) == place) & (bad is not None)
+    picked, sums = function(values, np.where(is_bad, bad or 0, rows), added)
+    np.testing.assert_array_equal(picked, np.where(is_bad, np.nan, values[rows]))
+    np.testing.assert_allclose(sums, np.bincount(rows, added * ~is_bad, 5), atol=1e-14)

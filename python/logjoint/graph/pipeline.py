@@ -22,6 +22,7 @@ from logjoint.graph.passes.ranges import Ranges
 from logjoint.graph.passes.records import with_records
 from logjoint.graph.passes.rewrite import rewrite
 from logjoint.graph.passes.rules import bounded, gathers, products, short_axes, simplify, transposes
+from logjoint.graph.passes.sparse_scans import with_sparse_scans
 from logjoint.graph.passes.terms.regroup import regroup_terms
 from logjoint.graph.passes.vectorise import vectorise
 
@@ -100,6 +101,8 @@ def density_program(
             [log_density], is_exact="expand" not in passes, is_density=True, ranges=ranges
         )
         (value,) = merged([value])
+        if "scans" in passes and not points:
+            value = with_sparse_scans(value, ranges)
         if "terms" in passes:
             value = regroup_terms(value, passes, depths, ranges)
         builder.rules = _rules(passes, ranges, of_adjoints=True)

@@ -220,13 +220,13 @@ class _Lowering:
         body = job.node.attr
         blocks = [self._block(arg) for arg in job.inputs]
         inits, steps, shared = body.split(blocks)
-        buffer, offset = self._place(job.node)
+        buffer, start = self._place(job.node)
         windows: list[Window] = []
 
         length, backwards = body.course
 
-        def window(base: int, start: int, size: int, rows: int) -> int:
-            first = start + size * (length - 1) * backwards
+        def window(base: int, offset: int, size: int, rows: int) -> int:
+            first = offset + size * (length - 1) * backwards
             windows.append(
                 Window(
                     self.memory.new("window", size * rows),
@@ -240,7 +240,7 @@ class _Lowering:
         places = {x: (at.buffer, at.offset) for x, at in zip(body.shared, shared, strict=True)}
         for x, block in zip(body.steps, steps, strict=True):
             places[x] = (window(block.buffer, block.offset, x.size, 1), 0)
-        results = []
+        results, offset = [], start
         for x, result, init in zip(body.carries, body.results, inits, strict=False):
             both = window(buffer, offset, x.size, 2)
             places[x] = (both, x.size * backwards)
@@ -258,7 +258,18 @@ class _Lowering:
         ]
         for y, rows in zip(body.recorded, self.records[job.node], strict=True):
             results.append((y, (window(rows, 0, y.size, 1), 0)))
-        self.drafts.append(Repeat(length, windows, _Lowering(self.memory, places).steps(results)))
+        fetches = []
+        if body.links is not None:
+            (carry,) = body.carries
+            places[carry] = (self.memory.new("workspace", carry.size), 0)
+            # A window moves by pairs of a table's entries.
+            links = np.pad(body.links, [(0, 0), (0, carry.size % 2)])
+            table = window(self.memory.table(links, 1, 0), 0, links.shape[1] // 2, 1)
+            source = Reference(buffer, start, (0,), 0, table, (1,))
+            sink = Sink("store", 0, Reference(places[carry][0], 0, (int(carry.size > 1),)))
+            fetches = [Loop((carry.size,), [source], [("load", 0)], [sink])]
+        turn = [*fetches, *_Lowering(self.memory, places).steps(results)]
+        self.drafts.append(Repeat(length, windows, turn))
 
 
 def _by_row(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -50,6 +50,8 @@ class Body:
     shared: tuple[Node, ...]  # inputs that are the same at each step
     results: tuple[Node, ...]  # the next value of each carry, then any that are recorded
     course: Course
+    # If the one carry is linked: where in the value each step finds each element. See below.
+    links: Array | None = None
 
     def states(self, flat: Node) -> list[Node]:
         found, start = [], 0
@@ -167,29 +169,54 @@ class _Solver:
         self.batcher.bind_if_new(self.open.pop(carry), self.course.after(every))
 
     def _loop(self, group: list[Node]) -> None:
-        results = [self.open[x] for x in group]
-        order = topological(results)
-        inside = dependents(order, group)
-        # A call is recorded rather than made again when the ys are computed.
-        calls = [x for x in order if x in inside and x.op in ("random_draw", "callback")]
-        used = [arg for x in order if x in inside for arg in x.args] + results
-        border = [x for x in dict.fromkeys(used) if x not in inside and not x.is_constant]
-        steps = [x for x in border if self.batcher.varies(x)]
-        shared = [x for x in border if not self.batcher.varies(x)]
-        inputs = {x: placeholder(x.shape) for x in (*group, *steps, *shared)}
-        body = Body(
-            (*(inputs[x] for x in group), *(placeholder(x.shape) for x in calls)),
-            tuple(inputs[x] for x in steps),
-            tuple(inputs[x] for x in shared),
-            tuple(substitute([*results, *calls], inputs)),
-            self.course,
+        body, calls, given = _body_of(
+            group, [self.open[x] for x in group], self.batcher, self.course
         )
         inits = [*(self.inits[x] for x in group), *(broadcast_to(0.0, x.shape) for x in calls)]
-        states = body.states(scan_node(body, [*inits, *self.batcher.stacked(steps), *shared]))
+        states = body.states(scan_node(body, [*inits, *given]))
         for call, state in zip(calls, states[len(group) :], strict=True):
             self.batcher.bind(call, self.course.after(state))
         for carry, state in zip(group, states, strict=False):
             self._settle(carry, state)
+
+
+def _body_of(
+    carries: list[Node], results: list[Node], batcher: Batcher, course: Course
+) -> tuple[Body, list[Node], list[Node]]:
+    """What depends on the carries, the calls in that, and the values of its other inputs."""
+    order = topological(results)
+    inside = dependents(order, carries)
+    # A call is recorded rather than made again when the ys are computed.
+    calls = [x for x in order if x in inside and x.op in ("random_draw", "callback")]
+    used = [arg for x in order if x in inside for arg in x.args] + results
+    border = [x for x in dict.fromkeys(used) if x not in inside and not x.is_constant]
+    steps = [x for x in border if batcher.varies(x)]
+    shared = [x for x in border if not batcher.varies(x)]
+    inputs = {x: placeholder(x.shape) for x in (*carries, *steps, *shared)}
+    body = Body(
+        (*(inputs[x] for x in carries), *(placeholder(x.shape) for x in calls)),
+        tuple(inputs[x] for x in steps),
+        tuple(inputs[x] for x in shared),
+        tuple(substitute([*results, *calls], inputs)),
+        course,
+    )
+    return body, calls, [*batcher.stacked(steps), *shared]
+
+
+def linked_scan(
+    carry: Node, result: Node, batcher: Batcher, links: Array, backwards: bool = False
+) -> Node:
+    """The states of a vector whose elements come from any earlier steps, and not from the last.
+
+    `links[t, k]` is the flat position among the states of element k for step t, or -1 for a 0.
+    None is named twice. The batcher knows the step's other inputs. What each step read is the
+    scan's first record.
+    """
+    course = Course(len(links), backwards)
+    body, _, given = _body_of([carry], [result], batcher, course)
+    links = np.where(links < 0, links.size * backwards, links)
+    body = replace(body, results=(*body.results, *body.carries), links=links)
+    return scan_node(body, [zeros(carry.shape), *given])
 
 
 def scan_node(body: Body, args: Sequence[Node]) -> Node:
@@ -241,6 +268,8 @@ def _evaluate(node: Node, rng: np.random.Generator | None, *arrays: Array) -> Ar
 def _derivatives(node: Node, adjoint: Node, masked: bool, careful: bool) -> list[Node]:
     """Runs the adjoints of the carries backwards; those of the other inputs are its ys."""
     body: Body = node.attr
+    if body.links is not None:
+        return _linked_derivatives(node, body.links, adjoint, masked)
     course = body.course
     _, steps, shared = body.split(node.args)
     given, states = body.states(adjoint), body.states(node)
@@ -269,6 +298,33 @@ def _derivatives(node: Node, adjoint: Node, masked: bool, careful: bool) -> list
     )
     by_step, by_shared = stacked[: len(steps)], stacked[len(steps) :]
     return [*finals, *by_step, *(reduce_sum(x, 0) for x in by_shared)]
+
+
+def _linked_derivatives(node: Node, links: Array, adjoint: Node, masked: bool) -> list[Node]:
+    """Follows the links the other way, carrying the adjoints of what each step read."""
+    body: Body = node.attr
+    _, steps, shared = body.split(node.args)
+    (carry,), (given,) = body.carries, body.states(adjoint)
+    later, direct = placeholder(carry.shape), placeholder(carry.shape)
+    inputs = (carry, *body.steps, *body.shared)
+    pulled = pull_back(body.results[:1], [later + direct], inputs, careful=masked)
+    kept = {y: placeholder(y.shape) for y in body.recorded}
+    through, *others = substitute(pulled, kept | dict(zip(body.shared, shared, strict=True)))
+    batcher = Batcher(len(links))
+    known = [(x, record(node, k)) for k, x in enumerate(kept.values())]
+    for x, every in (
+        *known,
+        (direct, body.course.after(given)),
+        *zip(body.steps, steps, strict=True),
+    ):
+        batcher.bind(x, every)
+    readers = np.full(node.size, -1)
+    readers[links.ravel()] = np.arange(links.size)
+    back = linked_scan(later, through, batcher, readers[carry.size :].reshape(links.shape), True)
+    batcher.bind(later, record(back, 0))
+    stacked = batcher.stacked(others)
+    by_step, by_shared = stacked[: len(steps)], stacked[len(steps) :]
+    return [zeros(carry.shape), *by_step, *(reduce_sum(x, 0) for x in by_shared)]
 
 
 def _batch(node: Node, args: Sequence[Node], flags: Sequence[bool], length: int) -> Node:

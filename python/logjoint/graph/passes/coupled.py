@@ -19,7 +19,7 @@ _MOST_STATES, _MOST_STATES_IF_UNSTEADY = 4, 2
 
 
 def as_coupled_recurrence(node: Node) -> Node | None:
-    if node.op != "scan":
+    if node.op != "scan" or node.attr.links is not None:
         return None
     body: Body = node.attr
     length, backwards = body.course

@@ -33,7 +33,9 @@ def _needed_again(body: Body) -> list[Node]:
     if not any(map(_is_costly, step)) or any(x.op == "random_draw" for x in step):
         return []
     adjoints = [placeholder(x.shape) for x in body.carries]
-    pulled = pull_back(body.results, adjoints, (*body.carries, *body.steps, *body.shared))
+    pulled = pull_back(
+        body.results[: len(adjoints)], adjoints, (*body.carries, *body.steps, *body.shared)
+    )
     order = topological(pulled)
     forward = dependents(order, body.carries) - dependents(order, adjoints)
     costly = set(filter(_is_costly, forward))

@@ -22,6 +22,7 @@ from logjoint.graph.tracing.faults import BadIndexError, TracingError, negative_
 from logjoint.graph.tracing.traced import Traced, as_traced, is_traced
 
 _ALL = slice(None)
+_MOST_ASSIGNED_IN_TURN = 4
 _ZERO, _NAN = g.constant(0.0), g.constant(np.nan)
 _PLAIN_INTEGERS = (int, np.int64, Entry)
 
@@ -295,12 +296,20 @@ def _assigned_at_run_time(array: Traced, key: tuple[Any, ...], value: Traced) ->
     targets = _advanced(g.constant(cells.reshape(array.shape)), key)
     items = g.broadcast_to(_fitted(value, targets.shape, array.dtype), targets.shape)
     targets = g.reshape(targets, (targets.size,))
+    old, items = g.reshape(array.node, (array.size,)), g.reshape(items, (items.size,))
     # As in NumPy, the last item aimed at a cell wins.
-    hits = g.apply("equal", cells[:, None], targets)
-    last = g.reduce_max(g.apply("where", hits, np.arange(targets.size, dtype=float), -1.0), (1,))
-    winners = g.gather(g.reshape(items, (items.size,)), g.apply("maximum", last, 0.0))
-    old = g.reshape(array.node, (array.size,))
-    new = g.apply("where", g.apply("less", last, 0.0), old, winners)
+    if targets.size <= _MOST_ASSIGNED_IN_TURN:
+        new = old
+        for k in range(targets.size):
+            new = g.apply("where", g.apply("equal", cells, pick(targets, k)), pick(items, k), new)
+    else:
+        hits = g.apply("equal", cells[:, None], targets)
+        last = g.reduce_max(
+            g.apply("where", hits, np.arange(targets.size, dtype=float), -1.0), (1,)
+        )
+        new = g.apply(
+            "where", g.apply("less", last, 0.0), old, g.gather(items, g.apply("maximum", last, 0.0))
+        )
     in_range = g.apply("less_equal", 0.0, g.reduce_sum(targets, (0,)))
     return g.reshape(g.apply("where", in_range, new, np.nan), array.shape)
 

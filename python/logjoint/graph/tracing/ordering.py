@@ -12,7 +12,7 @@ from logjoint.graph.tracing.reductions import Axes, any_of, axes_of, to_front, t
 from logjoint.graph.tracing.traced import Traced, as_traced
 from logjoint.graph.tracing.ufuncs import where
 
-_LONGEST_LINEAR_SEARCH = 16
+_LONGEST_LINEAR_SEARCH = 32
 
 
 @implements(np.argsort)

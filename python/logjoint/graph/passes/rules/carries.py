@@ -24,7 +24,8 @@ def carry_inner_value(node: Node) -> Node | None:
     A volatility that is squared to make the next one is such a carry. Its square follows a line.
     """
     body: Body = node.attr
-    if len(body.results) > 1 or (outer := body.results[0].op) not in _INVERSES:
+    outer = body.results[0].op
+    if len(body.results) > 1 or body.links is not None or outer not in _INVERSES:
         return None
     (carry,), ((init,), steps, shared) = body.carries, body.split(node.args)
     (inner,) = body.results[0].args

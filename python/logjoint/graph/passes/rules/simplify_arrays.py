@@ -131,7 +131,7 @@ def _recurrence(node: Node) -> Node | None:
 
 
 def _scan_of_data(node: Node) -> Node | None:
-    if not all(arg.is_constant for arg in node.args):
+    if not all(arg.is_constant for arg in node.args) or node.attr.links is not None:
         return None
     is_random = any(OPS[x.op].takes_rng for x in topological(node.attr.results))
     return None if is_random else constant(evaluate([node])[0])
