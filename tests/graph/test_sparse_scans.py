@@ -139,3 +139,38 @@ def test_many_points_agree_with_single_ones():
     density, points = checked(total, 6), np.random.default_rng(0).normal(size=(300, 6))
     gradients = [density.value_and_grad(point)[1] for point in points]
     np.testing.assert_allclose(density.value_and_grad(points)[1], gradients, rtol=1e-9, atol=1e-11)
+
+
+QUEUES = {
+    "seasons": lambda x, level, queue, y: (
+        np.tanh(level + x[0] * (y - queue[0])),
+        np.append(queue[1:], queue[0] * x[1] + y * level),
+    ),
+    "two_lags": lambda x, level, queue, y: (
+        level,
+        np.append(np.sin(queue[0] * x[0] + queue[3] * queue[-1] + y), queue[:-1]),
+    ),
+    "only_turned": lambda x, level, queue, y: (
+        np.sin(level * x[0] + queue[2] * y),
+        np.roll(queue, 1),
+    ),
+    "never_read": lambda x, level, queue, y: (
+        np.sin(level + y),
+        np.append(queue[1:], level * x[1]),
+    ),
+}
+
+
+@pytest.mark.parametrize(("length", "width"), [(9, 24), (70, 19), (90, 52)])
+@pytest.mark.parametrize("name", QUEUES)
+def test_elements_that_are_only_handed_on(name, length, width, fallbacks):
+    def total(scan, x):
+        def step(carry, row):
+            return QUEUES[name](x, *carry, row[0]), carry[0] * carry[1][1]
+
+        (level, queue), ys = scan(step, (x[1], x[2:]), games(length, width)[3:])
+        return np.sum(ys**2) + level + np.sin(queue) @ np.arange(width)
+
+    explained = checked(total, 2 + width).explain()
+    assert not fallbacks
+    assert name in ("never_read", "only_turned") or explained.count(" * turn") < 24

@@ -11,12 +11,10 @@ constexpr std::size_t kLongestPacked = 600;
 
 bool is_better_as_scalars(const Loop& loop) {
   const std::int64_t points = size_of(loop.shape);
-  const auto is_special = [](const Reference& each) {
-    return each.is_indexed() || each.panel != 0;
-  };
+  const auto is_special = [](const Reference& each) { return each.panel != 0; };
   const auto is_long = [](const Instruction& each) { return each.op >= LaneOp::exp; };
   const auto is_special_sink = [&](const Sink& sink) {
-    return is_special(sink.target) || sink.kind == Sink::Kind::log_product;
+    return sink.target.is_indexed() || sink.kind == Sink::Kind::log_product;
   };
   const bool is_tiny =
       loop.shape.size() == 1 ? points <= 4 : points <= 27 && loop.shape.back() <= 4;
@@ -26,11 +24,14 @@ bool is_better_as_scalars(const Loop& loop) {
 }
 
 Reference at_point(const Reference& reference, const Loop& loop, std::int64_t point) {
-  std::int64_t offset = reference.position.offset;
-  for (std::size_t axis = loop.shape.size(); axis-- > 0; point /= loop.shape[axis]) {
-    offset += point % loop.shape[axis] * reference.position.strides[axis];
-  }
-  return {.buffer = reference.buffer, .position = {offset, {0}}, .lookup = {}};
+  const auto there = [&](const Affine& affine) {
+    std::int64_t offset = affine.offset, rest = point;
+    for (std::size_t axis = affine.strides.size(); axis-- > 0; rest /= loop.shape[axis])
+      offset += rest % loop.shape[axis] * affine.strides[axis];
+    return Affine{offset, {0}};
+  };
+  const Affine lookup = reference.is_indexed() ? there(reference.lookup) : Affine();
+  return {reference.buffer, there(reference.position), 0, reference.table, lookup};
 }
 
 }  // namespace

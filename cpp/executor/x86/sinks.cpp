@@ -190,8 +190,9 @@ void SinkWriter::store_totals(const Totals& totals) {
   Reference together = first.sink->target;
   together.position.strides.back() = 1;
   const Copy copy{totals.row, 0, static_cast<int>(totals.sums.size())};
-  store(first.sink->kind, {&together, first.walker.data, first.walker.index},
-        stretch_.moves.totals(totals.sums, walk_.lanes()), copy,
+  Walker walker = first.walker;
+  walker.reference = &together;
+  store(first.sink->kind, walker, stretch_.moves.totals(totals.sums, walk_.lanes()), copy,
         std::max(2, static_cast<int>(std::bit_ceil(totals.sums.size()))));
 }
 

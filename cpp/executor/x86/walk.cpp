@@ -6,6 +6,8 @@ namespace logjoint::x86 {
 namespace {
 
 constexpr std::int64_t kMostOperationsUnrolled = 256, kLongRow = 384;
+// Within a buffer of fewer elements, any position fits in an instruction.
+constexpr std::int64_t kLargestLookedUpAhead = 1 << 26;
 
 bool is_long(const Instruction& instruction) { return instruction.op >= LaneOp::exp; }
 
@@ -69,11 +71,15 @@ Walker Walk::walker(const Reference& reference) const {
   const Origin origin = Origin::of(program.buffers[reference.buffer], reference.position.offset);
   const std::int64_t by_trip = offset_of(reference, 0, points_);
   Walker made{&reference, stretch_.cursors.at(origin, steps(reference.position, by_trip, 8)), {}};
-  if (reference.is_indexed()) {
-    const Affine& lookup = reference.lookup;
-    made.index = stretch_.cursors.at(Origin::of(program.buffers[reference.table], 0),
-                                     steps(lookup, points_ * lookup.strides.back(), 4)) +
-                 4 * lookup.offset;
+  if (!reference.is_indexed()) return made;
+  const Affine& lookup = reference.lookup;
+  const Buffer& table = program.buffers[reference.table];
+  const Cursors::Steps moves = steps(lookup, points_ * lookup.strides.back(), 4);
+  const bool stays = std::ranges::all_of(moves, [](std::int64_t step) { return step == 0; });
+  if (stays && table.is_table && program.buffers[reference.buffer].size < kLargestLookedUpAhead) {
+    made.entries = reinterpret_cast<const std::int32_t*>(table.data) + lookup.offset;
+  } else {
+    made.index = stretch_.cursors.at(Origin::of(table, 0), moves) + 4 * lookup.offset;
   }
   return made;
 }
@@ -91,8 +97,12 @@ std::vector<Address> Walk::addresses(const Walker& walker, const Copy& copy) {
     all.push_back({walker.data + 8 * offset_of(reference, copy.row, point)});
     if (!reference.is_indexed()) continue;
     const Affine& lookup = reference.lookup;
-    all.back().index =
-        walker.index + 4 * (copy.row * row_stride(lookup) + point * lookup.strides.back());
+    const std::int64_t entry = copy.row * row_stride(lookup) + point * lookup.strides.back();
+    if (walker.entries != nullptr) {
+      all.back().at = all.back().at + 8 * std::int64_t{walker.entries[entry]};
+    } else {
+      all.back().index = walker.index + 4 * entry;
+    }
   }
   return all;
 }

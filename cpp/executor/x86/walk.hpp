@@ -20,6 +20,7 @@ struct Copy {
 struct Walker {
   const Reference* reference;
   Pointer data, index;
+  const std::int32_t* entries = nullptr;  // of its table, if every trip looks up the same ones
 };
 
 class Walk {

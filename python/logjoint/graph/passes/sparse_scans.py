@@ -23,6 +23,7 @@ from logjoint.graph.ops.indexing import gather, scatter
 from logjoint.graph.ops.movement import broadcast_to, concatenate, pick, reshape, rows
 from logjoint.graph.ops.reduction import reduce_sum
 from logjoint.graph.ops.scan import linked_scan
+from logjoint.graph.passes.delays import without_delays
 from logjoint.graph.passes.ranges import Ranges
 from logjoint.graph.passes.touched import Touched
 from logjoint.graph.strides import positions
@@ -46,8 +47,10 @@ def with_sparse_scans(root: Node, ranges: Ranges) -> Node:
             new[node] = picked
         elif is_changed:
             new[node] = remake(node, map(new.get, node.args, node.args))
-        if node.op == "scan" and (slots := _slots_of(new.get(node, node), ranges)):
-            moved[node] = slots.cells_and_places()
+        if node.op == "scan" and (scan := new.get(node, node)).op == "scan":
+            slots = _slots_of(scan, ranges)
+            if found := slots.cells_and_places() if slots else without_delays(scan):
+                moved[node] = found
         if node in moved:
             new[node] = pick(*moved[node])
     return new.get(root, root)
@@ -92,8 +95,6 @@ def _spoiler(cells: Node) -> Node:
 
 
 def _slots_of(scan: Node, ranges: Ranges) -> "_Slots | None":
-    if scan.op != "scan":
-        return None
     length, backwards = scan.attr.course
     shapes = {x.shape for x in scan.attr.carries} - {()}
     if backwards or length < _FEWEST_STEPS or [len(shape) for shape in shapes] != [1]:
