@@ -28,14 +28,18 @@ from logjoint.graph.ops.deferred import spelt_out
 from logjoint.graph.ops.movement import (
     broadcast_to,
     concatenate,
+    is_tiled,
     move_axis,
     reshape,
     rows,
+    source_of_reshapes,
+    strided,
     with_last_axis,
     zeros,
 )
 from logjoint.graph.ops.recurrence import Course, affine_states
 from logjoint.graph.ops.reduction import reduce_sum
+from logjoint.graph.strides import placement
 
 
 @dataclass(frozen=True, eq=False)
@@ -166,7 +170,16 @@ class _Solver:
     def _settle(self, carry: Node, every: Node) -> None:
         self.states[carry] = every
         self.batcher.bind(carry, self.course.before(every))
-        self.batcher.bind_if_new(self.open.pop(carry), self.course.after(every))
+        result, after = self.open.pop(carry), self.course.after(every)
+        self.batcher.bind_if_new(result, after)
+        # What a step appends to a window is at hand too.
+        if result.op == "assemble" and len(result.args) == 2 and is_tiled(result):
+            for part, (offset, strides) in zip(result.args, result.attr, strict=True):
+                shape = (self.course.length, *part.shape)
+                stacked = strided(after, placement(offset, (result.size, *strides), shape), shape)
+                source = source_of_reshapes(part)
+                if source.op != "view":
+                    self.batcher.bind_if_new(source, reshape(stacked, (shape[0], *source.shape)))
 
     def _loop(self, group: list[Node]) -> None:
         body, calls, given = _body_of(
