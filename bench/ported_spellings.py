@@ -118,7 +118,6 @@ def seasons(T: int = 400, P: int = 12) -> Spellings:
 
 
 def ordinal(N: int = 1000, K: int = 5) -> Spellings:
-    """`Categorical` checks every category's probability, where the family needs two of them."""
     rng = np.random.default_rng(5)
     x, y = rng.normal(size=N), rng.integers(K, size=N)
 
@@ -139,7 +138,7 @@ def ordinal(N: int = 1000, K: int = 5) -> Spellings:
 
 
 def ratings(N: int = 300, P: int = 20) -> Spellings:
-    """Each step of the scan works on every player's rating, and keeps them all for the gradient."""
+    """The scan looks up at run time where each rating lies, which the loop's code has built in."""
     rng = np.random.default_rng(6)
     games = np.array([rng.choice(P, 2, replace=False) for _ in range(N)])
     y = rng.integers(2, size=N)
@@ -167,7 +166,7 @@ def ratings(N: int = 300, P: int = 20) -> Spellings:
 
 
 def panel(J: int = 40, T: int = 30) -> Spellings:
-    """The scan runs through the padding too, and its gradient works out each `tanh` again."""
+    """The scan runs through the padding too."""
     rng = np.random.default_rng(7)
     y, lengths = rng.normal(size=(J, T)), rng.integers(10, T + 1, J)
 
@@ -190,7 +189,6 @@ def panel(J: int = 40, T: int = 30) -> Spellings:
 
 
 def zeros_trick(N: int = 1000) -> Spellings:
-    """Each row's Poisson mean must be checked to be positive, so the rows cannot be collapsed."""
     x, y = np.random.default_rng(8).normal(size=(2, N))
 
     def family(x, y):
@@ -205,5 +203,7 @@ def zeros_trick(N: int = 1000) -> Spellings:
     return spellings([family], x, y) | in_bugs(text, N=N, x=x, y=y, zero=np.zeros(N))
 
 
-SLOW = (ordinal, ratings, panel, zeros_trick)
-GROUPS = {x.__name__: x for x in (garch, change_point, survival, seasons, *SLOW)}
+SLOW = (ratings, panel)
+GROUPS = {
+    x.__name__: x for x in (garch, change_point, survival, seasons, ordinal, zeros_trick, *SLOW)
+}

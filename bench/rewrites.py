@@ -7,14 +7,13 @@ import numpy as np
 
 import logjoint as lj
 
-from . import loop_spellings, matrix_spellings, ported_spellings, spellings
+from . import density_spellings, loop_spellings, matrix_spellings, ported_spellings, spellings
 from .native import gradient_seconds
 from .timing import duration, print_table
 
 GOAL = 1.5
-GROUPS = (
-    spellings.GROUPS | loop_spellings.GROUPS | ported_spellings.GROUPS | matrix_spellings.GROUPS
-)
+_MODULES = (spellings, loop_spellings, ported_spellings, matrix_spellings, density_spellings)
+GROUPS = {name: group for module in _MODULES for name, group in module.GROUPS.items()}
 
 
 def measure(group: str) -> list[list[object]]:

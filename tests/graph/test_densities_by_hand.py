@@ -155,3 +155,33 @@ def test_a_count_where_there_was_no_effort_is_impossible():
         lj.factor("y", lj.Poisson(rate=EFFORT * np.exp(x[0] * Y)).logpdf(COUNTS))
 
     assert density_of(likelihood, 1)([0.1]) == -np.inf
+
+
+@pytest.mark.parametrize("base", [0.7, -0.7, 0.0])
+@pytest.mark.parametrize("where", ["term", "slope", "carry"])
+def test_powers_by_counts_from_the_data_in_a_loop(where, base, fallbacks):
+    counts = lj.asarray(COUNTS[:60])
+
+    def total(x):
+        state, terms = x[1], []
+        for count, y in zip(counts, Y, strict=False):
+            power = state**count if where == "carry" else x[0] ** count
+            state = np.sin(power * (state if where == "slope" else x[0]) + y)
+            terms.append(state * y)
+        return sum(terms)
+
+    assert_matches(density_of(lambda x: lj.factor("f", total(x)), 2), total, np.array([base, 0.3]))
+    assert not fallbacks or base == 0
+
+
+@pytest.mark.parametrize("odd_row", [[1, -1], [1, 1], [2, -1], [0, -1]])
+def test_a_matrix_of_signs_picks_two_coefficients(odd_row):
+    signs = np.eye(20)[GROUP] - np.eye(20)[12 + OTHER_GROUP]
+    signs[-1] = np.pad(odd_row, (0, 18))
+
+    def terms(x):
+        return np.sin(signs @ x + Y)
+
+    density = density_of(lambda x: lj.factor("f", terms(x)), 20)
+    assert_matches(density, lambda x: terms(x).sum(), RNG.normal(size=20))
+    assert odd_row != [1, -1] or "[row" not in density.explain()

@@ -29,6 +29,7 @@ from logjoint.graph.tracing.concrete import (
     only_numbers,
 )
 from logjoint.graph.tracing.dispatch import FUNCTIONS, UFUNCS, blame, call
+from logjoint.graph.tracing.entries import Entry
 
 _METHODS_LIKE_FUNCTIONS = (
     "all any argmax argmin argsort choose clip copy cumprod cumsum diagonal dot max mean min "
@@ -45,6 +46,8 @@ def _operator(name: str, reflected: bool = False) -> Callable[["Traced", Any], "
     def method(self: "Traced", other: Any) -> Any:
         if is_power and type(other) is int and other == 2 and self.dtype is FLOAT:
             return Traced(applied("square", self))
+        if is_power and type(other) is Entry and self.dtype is FLOAT and not self.shape:
+            return UFUNCS["power by a count"](self, as_traced(other))
         if type(other) is not Traced:
             if other is None or getattr(other, "__array_ufunc__", True) is None:
                 return NotImplemented

@@ -163,11 +163,23 @@ def _real_power(x: Traced, y: Traced) -> Traced:
 class _ScalarPower:
     """A power takes some twenty nodes, which a loop should not make in every turn."""
 
+    def __init__(self, function: Callable[[Traced, Traced], Traced]) -> None:
+        self._function = function
+
     def nodes(self, args: Sequence[Node], stacked: Sequence[bool]) -> Node:
-        return _real_power(*map(Traced, args)).node
+        return self._function(*map(Traced, args)).node
 
 
-_SCALAR_POWER = _ScalarPower()
+_SCALAR_POWER = _ScalarPower(_real_power)
+_POWER_BY_COUNT = _ScalarPower(lambda x, count: power(x, Traced(count.node, INT)))
+
+
+@ufunc("power by a count")
+def _power_by_count(x: Traced, count: Traced) -> Traced:
+    """Spelt out as products, the turns of a loop would differ with the count that each reads."""
+    if x.node.is_constant or count.node.value > _LARGEST_PRODUCT_POWER:
+        return power(x, count)
+    return Traced(Node("deferred", (x.node, count.node), (), _POWER_BY_COUNT))
 
 
 def _may_stay_zero(node: Node, depth: int = 4) -> bool:

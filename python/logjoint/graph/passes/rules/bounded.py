@@ -97,15 +97,18 @@ def _idle_floor(ranges: Ranges, node: Node) -> Node | None:
 
 
 def _indicators(ranges: Ranges, node: Node) -> Node | None:
-    """A design with a single 1 in each row only picks coefficients."""
+    """A design with a single 1 in each row, or a 1 and a -1, only picks coefficients."""
     values, coefficients = node.args[0].attr, node.args[1]
-    if coefficients.size < _FEWEST_INDICATORS or np.count_nonzero(values[(0,) * node.ndim]) != 1:
+    count = np.count_nonzero(values[(0,) * node.ndim])
+    if count not in (1, 2) or coefficients.size < _FEWEST_INDICATORS * count:
         return None
-    is_one = values == 1
-    is_pick = np.count_nonzero(values) == node.size and is_one.any(axis=-1).all()
-    if not is_pick or not ranges[coefficients].is_regular:
+    places = [values == sign for sign in (1, -1)[:count]]
+    if np.count_nonzero(values) != count * node.size or not all(x.any(-1).all() for x in places):
         return None
-    return gather(coefficients, is_one.argmax(axis=-1))
+    if not ranges[coefficients].is_regular:
+        return None
+    first, *second = (gather(coefficients, x.argmax(axis=-1)) for x in places)
+    return first - second[0] if second else first
 
 
 def _never_negative(ranges: Ranges, node: Node) -> Node | None:
