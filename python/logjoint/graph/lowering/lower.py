@@ -11,15 +11,12 @@ from logjoint.graph.lowering.operands import Operand, loop_shape, squeezed
 from logjoint.graph.lowering.parts import Part, decide_parts
 from logjoint.graph.lowering.program import (
     Block,
-    Loop,
     Memory,
+    Place,
     Program,
-    Reference,
-    Repeat,
-    Sink,
     Step,
-    Window,
 )
+from logjoint.graph.lowering.scans import ScanDraft
 from logjoint.graph.lowering.schedule import Job, Schedule, lying_in
 from logjoint.graph.node import Node, Shape
 from logjoint.graph.strides import row_major
@@ -27,8 +24,6 @@ from logjoint.graph.strides import row_major
 # A later loop computes one of these again, if it has the operands at hand, rather than load it.
 _CHEAP = ("add", "sub", "mul", "neg", "square")
 _SHORTEST_ROW_READ_AGAIN = 4
-
-Place = tuple[int, int]  # a buffer, and the offset at which a node lies in row-major order
 
 
 def lower(inputs: Sequence[Node], outputs: Sequence[Node]) -> Program:
@@ -217,59 +212,10 @@ class _Lowering:
         return loop.load(Access(constant=spread_over(base.attr, shape, loop.shape)), (base, where))
 
     def _add_scan(self, job: Job) -> None:
-        body = job.node.attr
-        blocks = [self._block(arg) for arg in job.inputs]
-        inits, steps, shared = body.split(blocks)
-        buffer, start = self._place(job.node)
-        windows: list[Window] = []
-
-        length, backwards = body.course
-
-        def window(base: int, offset: int, size: int, rows: int) -> int:
-            first = offset + size * (length - 1) * backwards
-            windows.append(
-                Window(
-                    self.memory.new("window", size * rows),
-                    base,
-                    first,
-                    -size if backwards else size,
-                )
-            )
-            return windows[-1].buffer
-
-        places = {x: (at.buffer, at.offset) for x, at in zip(body.shared, shared, strict=True)}
-        for x, block in zip(body.steps, steps, strict=True):
-            places[x] = (window(block.buffer, block.offset, x.size, 1), 0)
-        results, offset = [], start
-        for x, result, init in zip(body.carries, body.results, inits, strict=False):
-            both = window(buffer, offset, x.size, 2)
-            places[x] = (both, x.size * backwards)
-            if x.size:
-                results.append((result, (both, x.size * (not backwards))))
-                step = (int(x.size > 1),)
-                target = Reference(buffer, offset + x.size * length * backwards, step)
-                source = Reference(init.buffer, init.offset, step)
-                self.drafts.append(
-                    Loop((x.size,), [source], [("load", 0)], [Sink("store", 0, target)])
-                )
-            offset += (length + 1) * x.size
-        self.records[job.node] = [
-            self.memory.new("workspace", length * y.size) for y in body.recorded
-        ]
-        for y, rows in zip(body.recorded, self.records[job.node], strict=True):
-            results.append((y, (window(rows, 0, y.size, 1), 0)))
-        fetches = []
-        if body.links is not None:
-            (carry,) = body.carries
-            places[carry] = (self.memory.new("workspace", carry.size), 0)
-            # A window moves by pairs of a table's entries.
-            links = np.pad(body.links, [(0, 0), (0, carry.size % 2)])
-            table = window(self.memory.table(links, 1, 0), 0, links.shape[1] // 2, 1)
-            source = Reference(buffer, start, (0,), 0, table, (1,))
-            sink = Sink("store", 0, Reference(places[carry][0], 0, (int(carry.size > 1),)))
-            fetches = [Loop((carry.size,), [source], [("load", 0)], [sink])]
-        turn = [*fetches, *_Lowering(self.memory, places).steps(results)]
-        self.drafts.append(Repeat(length, windows, turn))
+        args = [self._block(arg) for arg in job.inputs]
+        scan = ScanDraft(self.memory, job.node.attr, self._place(job.node), args)
+        self.records[job.node] = scan.records
+        self.drafts += scan.steps(_Lowering(self.memory, scan.places).steps(scan.results))
 
 
 def _by_row(

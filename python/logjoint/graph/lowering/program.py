@@ -74,6 +74,7 @@ class Repeat(NamedTuple):
 
 
 Step = Loop | Call | Repeat
+Place = tuple[int, int]  # a buffer, and the offset at which a node lies in row-major order
 
 
 class Program(NamedTuple):

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -17,7 +16,6 @@ from logjoint.graph.node import (
     constant,
     dependents,
     is_elementwise,
-    make,
     number,
     placeholder,
     substitute,
@@ -31,7 +29,6 @@ from logjoint.graph.ops.movement import (
     is_tiled,
     move_axis,
     reshape,
-    rows,
     source_of_reshapes,
     strided,
     with_last_axis,
@@ -39,39 +36,9 @@ from logjoint.graph.ops.movement import (
 )
 from logjoint.graph.ops.recurrence import Course, affine_states
 from logjoint.graph.ops.reduction import reduce_sum
+from logjoint.graph.ops.scan_body import Body, body_of, record, scan_node
+from logjoint.graph.ops.scan_links import linked_derivatives
 from logjoint.graph.strides import placement
-
-
-@dataclass(frozen=True, eq=False)
-class Body:
-    """One step. A scan node's arguments are the values of `carries`, `steps` and `shared`.
-
-    Its value is flat: for each carry in turn, all its states.
-    """
-
-    carries: tuple[Node, ...]
-    steps: tuple[Node, ...]  # inputs with a row for each step
-    shared: tuple[Node, ...]  # inputs that are the same at each step
-    results: tuple[Node, ...]  # the next value of each carry, then any that are recorded
-    course: Course
-    # If the one carry is linked: where in the value each step finds each element. See below.
-    links: Array | None = None
-
-    def states(self, flat: Node) -> list[Node]:
-        found, start = [], 0
-        for carry in self.carries:
-            stop = start + (self.course.length + 1) * carry.size
-            found.append(reshape(rows(flat, start, stop), (self.course.length + 1, *carry.shape)))
-            start = stop
-        return found
-
-    @property
-    def recorded(self) -> tuple[Node, ...]:
-        return self.results[len(self.carries) :]
-
-    def split(self, args: Sequence[Node]) -> tuple[Sequence[Node], Sequence[Node], Sequence[Node]]:
-        first, second = len(self.carries), len(self.carries) + len(self.steps)
-        return args[:first], args[first:second], args[second:]
 
 
 def scan(
@@ -182,7 +149,7 @@ class _Solver:
                     self.batcher.bind_if_new(source, reshape(stacked, (shape[0], *source.shape)))
 
     def _loop(self, group: list[Node]) -> None:
-        body, calls, given = _body_of(
+        body, calls, given = body_of(
             group, [self.open[x] for x in group], self.batcher, self.course
         )
         inits = [*(self.inits[x] for x in group), *(broadcast_to(0.0, x.shape) for x in calls)]
@@ -191,56 +158,6 @@ class _Solver:
             self.batcher.bind(call, self.course.after(state))
         for carry, state in zip(group, states, strict=False):
             self._settle(carry, state)
-
-
-def _body_of(
-    carries: list[Node], results: list[Node], batcher: Batcher, course: Course
-) -> tuple[Body, list[Node], list[Node]]:
-    """What depends on the carries, the calls in that, and the values of its other inputs."""
-    order = topological(results)
-    inside = dependents(order, carries)
-    # A call is recorded rather than made again when the ys are computed.
-    calls = [x for x in order if x in inside and x.op in ("random_draw", "callback")]
-    used = [arg for x in order if x in inside for arg in x.args] + results
-    border = [x for x in dict.fromkeys(used) if x not in inside and not x.is_constant]
-    steps = [x for x in border if batcher.varies(x)]
-    shared = [x for x in border if not batcher.varies(x)]
-    inputs = {x: placeholder(x.shape) for x in (*carries, *steps, *shared)}
-    body = Body(
-        (*(inputs[x] for x in carries), *(placeholder(x.shape) for x in calls)),
-        tuple(inputs[x] for x in steps),
-        tuple(inputs[x] for x in shared),
-        tuple(substitute([*results, *calls], inputs)),
-        course,
-    )
-    return body, calls, [*batcher.stacked(steps), *shared]
-
-
-def linked_scan(
-    carry: Node, result: Node, batcher: Batcher, links: Array, backwards: bool = False
-) -> Node:
-    """The states of a vector whose elements come from any earlier steps, and not from the last.
-
-    `links[t, k]` is the flat position among the states of element k for step t, or -1 for a 0.
-    None is named twice. The batcher knows the step's other inputs. What each step read is the
-    scan's first record.
-    """
-    course = Course(len(links), backwards)
-    body, _, given = _body_of([carry], [result], batcher, course)
-    links = np.where(links < 0, links.size * backwards, links)
-    body = replace(body, results=(*body.results, *body.carries), links=links)
-    return scan_node(body, [zeros(carry.shape), *given])
-
-
-def scan_node(body: Body, args: Sequence[Node]) -> Node:
-    size = (body.course.length + 1) * sum(carry.size for carry in body.carries)
-    return make("scan", tuple(args), (size,), body)
-
-
-def record(node: Node, position: int) -> Node:
-    """A value that a scan recorded at each step. Only its gradient may read it."""
-    body: Body = node.attr
-    return make("record", (node,), (body.course.length, *body.recorded[position].shape), position)
 
 
 def _as_line(result: Node, carry: Node) -> tuple[Node, Node] | None:
@@ -282,7 +199,7 @@ def _derivatives(node: Node, adjoint: Node, masked: bool, careful: bool) -> list
     """Runs the adjoints of the carries backwards; those of the other inputs are its ys."""
     body: Body = node.attr
     if body.links is not None:
-        return _linked_derivatives(node, body.links, adjoint, masked)
+        return linked_derivatives(node, body.links, adjoint, masked)
     course = body.course
     _, steps, shared = body.split(node.args)
     given, states = body.states(adjoint), body.states(node)
@@ -311,33 +228,6 @@ def _derivatives(node: Node, adjoint: Node, masked: bool, careful: bool) -> list
     )
     by_step, by_shared = stacked[: len(steps)], stacked[len(steps) :]
     return [*finals, *by_step, *(reduce_sum(x, 0) for x in by_shared)]
-
-
-def _linked_derivatives(node: Node, links: Array, adjoint: Node, masked: bool) -> list[Node]:
-    """Follows the links the other way, carrying the adjoints of what each step read."""
-    body: Body = node.attr
-    _, steps, shared = body.split(node.args)
-    (carry,), (given,) = body.carries, body.states(adjoint)
-    later, direct = placeholder(carry.shape), placeholder(carry.shape)
-    inputs = (carry, *body.steps, *body.shared)
-    pulled = pull_back(body.results[:1], [later + direct], inputs, careful=masked)
-    kept = {y: placeholder(y.shape) for y in body.recorded}
-    through, *others = substitute(pulled, kept | dict(zip(body.shared, shared, strict=True)))
-    batcher = Batcher(len(links))
-    known = [(x, record(node, k)) for k, x in enumerate(kept.values())]
-    for x, every in (
-        *known,
-        (direct, body.course.after(given)),
-        *zip(body.steps, steps, strict=True),
-    ):
-        batcher.bind(x, every)
-    readers = np.full(node.size, -1)
-    readers[links.ravel()] = np.arange(links.size)
-    back = linked_scan(later, through, batcher, readers[carry.size :].reshape(links.shape), True)
-    batcher.bind(later, record(back, 0))
-    stacked = batcher.stacked(others)
-    by_step, by_shared = stacked[: len(steps)], stacked[len(steps) :]
-    return [zeros(carry.shape), *by_step, *(reduce_sum(x, 0) for x in by_shared)]
 
 
 def _batch(node: Node, args: Sequence[Node], flags: Sequence[bool], length: int) -> Node:

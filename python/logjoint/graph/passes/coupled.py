@@ -11,7 +11,7 @@ from logjoint.graph.batching import Batcher
 from logjoint.graph.linearity import affine_parts
 from logjoint.graph.node import Array, Node, constant, make, substitute
 from logjoint.graph.ops.movement import concatenate, reshape, rows, stack, transpose, zeros
-from logjoint.graph.ops.scan import Body
+from logjoint.graph.ops.scan_body import Body
 
 _FEWEST_STEPS = 16
 # Composing steps costs the cube of the number of states, unless their matrix is always the same.

@@ -9,7 +9,8 @@ from logjoint.graph.batching import Batcher
 from logjoint.graph.node import Array, Node, constant, placeholder, substitute, topological
 from logjoint.graph.ops.indexing import scatter
 from logjoint.graph.ops.movement import concatenate, pick, reshape, stack
-from logjoint.graph.ops.scan import Body, linked_scan
+from logjoint.graph.ops.scan_body import Body
+from logjoint.graph.ops.scan_links import linked_scan
 from logjoint.graph.passes.vectorise.scalars import elements, gains_from_scalars, spell_out
 
 _SHORTEST, _LONGEST = 18, 2000  # in elements of the carries

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from logjoint.graph.derivative import pull_back
 from logjoint.graph.node import Node, dependents, placeholder, remake, topological
-from logjoint.graph.ops.scan import Body, scan_node
+from logjoint.graph.ops.scan_body import Body, scan_node
 
 _FUNCTIONS = ("exp", "expit", "tanh", "sqrt", "sin", "cos")
 _REDUCTIONS = ("sum", "matmul", "design")

@@ -7,7 +7,7 @@ import numpy as np
 from logjoint.graph.node import Array, Node, is_elementwise, topological
 from logjoint.graph.op import OPS
 from logjoint.graph.ops.indexing import names_a_row
-from logjoint.graph.ops.scan import Body
+from logjoint.graph.ops.scan_body import Body
 from logjoint.graph.passes.ranges import Ranges
 from logjoint.graph.strides import positions
 
@@ -87,20 +87,15 @@ class Touched:
                 a, b = map(known.__getitem__, node.args)
                 known[node] = a & b if node.op == "mul" else a | b
                 self.relies_on_zeros |= node.op == "mul"
-            elif node.op == "view":
-                flags = (
-                    np.broadcast_to(known[node.args[0]], node.args[0].shape)
-                    if node.ndim > 1
-                    else None
-                )
-                known[node] = flags is None or flags.ravel()[positions(node.attr, node.shape)]
+            elif node.op == "view" and node.ndim > 1:
+                flags = np.broadcast_to(known[node.args[0]], node.args[0].shape)
+                known[node] = flags.ravel()[positions(node.attr, node.shape)]
             elif (mask := self._mask(node)) is not None:
                 known[node] = np.where(mask, known[node.args[1]], known[node.args[2]])
+            elif node.op == "neg":
+                known[node] = known[node.args[0]]
             else:
-                is_negation = node.op == "neg"
-                known[node] = (
-                    known[node.args[0]] if is_negation else not node.is_constant or node.attr != 0
-                )
+                known[node] = not node.is_constant or node.attr != 0
         return known[root]
 
     def _is_finite(self, node: Node) -> bool:

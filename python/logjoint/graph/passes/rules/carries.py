@@ -11,7 +11,8 @@ from logjoint.graph.node import (
 )
 from logjoint.graph.ops.movement import reshape, source_of_reshapes, strided
 from logjoint.graph.ops.recurrence import affine_states
-from logjoint.graph.ops.scan import Body, scan_states
+from logjoint.graph.ops.scan import scan_states
+from logjoint.graph.ops.scan_body import Body
 from logjoint.graph.passes.ranges import Ranges
 from logjoint.graph.strides import row_major
 

@@ -13,7 +13,7 @@ from logjoint.graph import build as g
 from logjoint.graph.batching import Batcher
 from logjoint.graph.node import Node, topological
 from logjoint.graph.ops.markov import sum_over_paths
-from logjoint.graph.ops.scan import Body
+from logjoint.graph.ops.scan_body import Body
 from logjoint.graph.passes.vectorise.scalars import elements, spell_out
 from logjoint.graph.passes.vectorise.table import all_equal
 

@@ -11,7 +11,8 @@ from logjoint.graph.batching import Batcher
 from logjoint.graph.builder import Builder
 from logjoint.graph.node import Node, topological
 from logjoint.graph.ops.recurrence import Course
-from logjoint.graph.ops.scan import Body, scan_states
+from logjoint.graph.ops.scan import scan_states
+from logjoint.graph.ops.scan_body import Body
 from logjoint.graph.passes.ranges import Ranges
 from logjoint.graph.passes.rules.simplify import compact
 from logjoint.graph.passes.vectorise.chains import Chain

@@ -13,7 +13,8 @@ from logjoint.graph.batching import batch
 from logjoint.graph.linearity import affine_parts
 from logjoint.graph.node import Array, Node, remake, topological
 from logjoint.graph.ops.recurrence import Course
-from logjoint.graph.ops.scan import Body, rebuild, scan_states
+from logjoint.graph.ops.scan import rebuild, scan_states
+from logjoint.graph.ops.scan_body import Body
 from logjoint.graph.passes.vectorise.forward import MOST_SERIES, as_markov_chains
 from logjoint.graph.passes.vectorise.probabilities import scan_on_logarithms
 from logjoint.graph.passes.vectorise.scalars import elements, gains_from_scalars, spell_out
