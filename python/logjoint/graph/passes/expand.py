@@ -126,12 +126,10 @@ def _is_check(node: Node) -> bool:
     if node.op != "where":
         return False
     test, chosen, otherwise = node.args
-    if (
-        test.op == "equal" and number(chosen) == -math.inf
-    ):  # A chance of 0, whose logarithm has no slope.
-        return (
-            otherwise.op == "log" and otherwise.args == test.args[:1] and number(test.args[1]) == 0
-        )
+    # A chance of 0, whose logarithm has no slope.
+    if test.op == "equal" and number(chosen) == -math.inf:
+        chance, bound = test.args
+        return otherwise.op == "log" and otherwise.args == (chance,) and number(bound) == 0
     is_bound = test.op in ("less", "less_equal") and math.isnan(number(otherwise) or 0)
     return is_bound or is_sign_check(node)
 
@@ -139,11 +137,8 @@ def _is_check(node: Node) -> bool:
 def _from_one_by_erf(node: Node) -> Node | None:
     """x, if the node is 1 + erf(x) or 1 - erf(x)."""
     one, other = node.args[::-1] if node.op == "add" and node.args[0].op == "formula" else node.args
-    return (
-        other.args[0]
-        if other.op == "formula" and other.attr == "erf" and number(one) == 1
-        else None
-    )
+    is_erf = other.op == "formula" and other.attr == "erf"
+    return other.args[0] if is_erf and number(one) == 1 else None
 
 
 def _on_exponents(node: Node) -> Node:
