@@ -4,7 +4,7 @@ Times are of the whole `lj.mcmc` call, set-up and diagnostics included, on one t
 stated. Run some of the tables with `python -m bench.samplers NAME...`.
 """
 
-import sys
+import argparse
 import tempfile
 import warnings
 from collections.abc import Callable
@@ -195,10 +195,15 @@ def running() -> None:
 
 
 def main() -> None:
+    tables = {table.__name__: table for table in (sizes, metrics, funnels, slopes, sweeps, running)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", metavar="NAME", help=f"of {', '.join(tables)}")
+    chosen = parser.parse_args().names or list(tables)
+    if unknown := [name for name in chosen if name not in tables]:
+        parser.error(f"no table {unknown[0]!r}; choose from {', '.join(tables)}")
     warnings.simplefilter("ignore", lj.SamplingWarning)
     timed(hierarchy(np.zeros(4), 1.0), draws=10, warmup=100)
-    tables = {table.__name__: table for table in (sizes, metrics, funnels, slopes, sweeps, running)}
-    for name in sys.argv[1:] or tables:
+    for name in chosen:
         tables[name]()
 
 

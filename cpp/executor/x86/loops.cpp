@@ -10,7 +10,7 @@ namespace logjoint::x86 {
 namespace {
 
 // Panels this far ahead are fetched while the present ones are worked on.
-constexpr std::int64_t kPrefetchBytes = 8192;
+constexpr std::int64_t kPrefetchBytes = 16384;
 constexpr std::int64_t kLeastSizeToPrefetch = 1 << 15, kLargestInCache = 1 << 20;
 
 Recorded record_op(LaneOp op, const Recorded& a, const Recorded& b, const Recorded& c) {
@@ -133,7 +133,7 @@ class LoopWriter {
   // A wide matrix that the last cache holds would only push its present panels out of the first.
   bool is_prefetched(const Reference& reference) const {
     const Buffer& buffer = stretch_.program.buffers[reference.buffer];
-    const bool is_wide = bytes_in_trip(reference) > kPrefetchBytes;
+    const bool is_wide = bytes_in_trip(reference) > kPrefetchBytes / 2;
     if (is_wide && buffer.kind == Buffer::Kind::constant && buffer.size < kLargestInCache)
       return false;
     const std::int64_t points = walk_.turns(loop_.shape.size() - 1) * walk_.points_in_trip();

@@ -44,6 +44,19 @@ void fuse_products(std::vector<Operation>& all) {
   }
 }
 
+// In a burst they wait for each other, and memory then idles for the rest of the trip.
+void spread_prefetches(std::vector<Value>& order, const std::vector<Operation>& all) {
+  std::vector<Value> work, prefetches;
+  for (const Value i : order) (all[i].kind == Kind::prefetch ? prefetches : work).push_back(i);
+  order.clear();
+  std::size_t issued = 0;
+  for (std::size_t done = 0; done < work.size(); ++done) {
+    while (issued * work.size() < (done + 1) * prefetches.size())
+      order.push_back(prefetches[issued++]);
+    order.push_back(work[done]);
+  }
+}
+
 class Allocator {
  public:
   Allocator(const std::vector<Operation>& all, Assembler& assembler)
@@ -59,6 +72,7 @@ class Allocator {
         order_.push_back(i);
       }
     }
+    spread_prefetches(order_, all);
     for (int time = static_cast<int>(order_.size()); time-- > 0;) {
       const Operation& operation = all[order_[time]];
       for (const Value operand : operation.in) {
