@@ -11,7 +11,7 @@ from . import density_spellings, loop_spellings, matrix_spellings, ported_spelli
 from .native import gradient_seconds
 from .timing import duration, print_table
 
-GOAL = 1.5
+GOAL, TURNS = 1.5, 4
 _MODULES = (spellings, loop_spellings, ported_spellings, matrix_spellings, density_spellings)
 GROUPS = {name: group for module in _MODULES for name, group in module.GROUPS.items()}
 
@@ -30,11 +30,13 @@ def measure(group: str) -> list[list[object]]:
             expected = np.diff(density(points))
         message = f"{group}: {name} is another posterior"
         np.testing.assert_allclose(np.diff(density(points)), expected, rtol=1e-8, err_msg=message)
-        results.append((name, gradient_seconds(density, points[0]), set_up))
-    best = min(seconds for _, seconds, _ in results)
+        results.append((name, density, set_up))
+    # In turns, so that a slow spell of the machine does not fall on one spelling alone.
+    turns = [[gradient_seconds(x, points[0]) for _, x, _ in results] for _ in range(TURNS)]
+    times = np.min(turns, axis=0).tolist()
     return [
-        [f"{group}: {name}", duration(set_up), duration(seconds), seconds / best]
-        for name, seconds, set_up in results
+        [f"{group}: {name}", duration(set_up), duration(seconds), seconds / min(times)]
+        for (name, _, set_up), seconds in zip(results, times, strict=True)
     ]
 
 

@@ -1,128 +1,14 @@
 """Draws a random model from a seed."""
 
-import random
 import re
-from collections.abc import Callable
-from textwrap import indent
 
 from . import tables
-from .program import Program, Shape, Statement, spell
-
-# Around a lane, an unrolled group of lanes and a tile, at each SIMD level.
-LENGTHS = [0, 1, 2, 3, 4, 5, 7, 8, 9, 15, 16, 17, 31, 33, 63, 64, 65, 127, 129, 255, 256, 257, 513]
-SHARED_BY_THREADS = 12_007
-LONG, SHORT = ("N", "T"), ("K", "J")
-Leaf = Callable[[], str]
+from .program import Program, spell
+from .recurrences import RecurrenceWriter
 
 
-class Writer:
-    """Appends statements, each using arrays that earlier ones defined."""
-
-    def __init__(self, seed: int) -> None:
-        self.random = random.Random(seed)
-        self.pick = self.random.choice
-        self.sizes = {
-            "N": self.pick([*LENGTHS, 1025] * 2 + [SHARED_BY_THREADS]),
-            "T": self.pick([1, 2, 5, 9, 13, 20, 31, 40, 67]),  # Python loops run over this one.
-            "K": self.pick([1, 2, 3, 4, 5]),
-            "J": self.pick([1, 2, 3, 4, 8, 9, 17]),
-        }
-        self.statements: list[Statement] = []
-        self.discrete: dict[str, tuple[Shape, int]] = {}
-        self.names = 0
-
-    def chance(self, probability: float) -> bool:
-        return self.random.random() < probability
-
-    def seed(self) -> int:
-        return self.random.randrange(1000)
-
-    def name(self) -> str:
-        self.names += 1
-        return f"v{self.names}"
-
-    def define(self, code: str, shape: Shape) -> str:
-        """Adds a statement in which `$` stands for a new name."""
-        name = self.name()
-        self.statements.append(Statement(code.replace("$", name), name, shape))
-        return name
-
-    def act(self, code: str) -> None:
-        self.statements.append(Statement(code.replace("$", self.name())))
-
-    def shape(self) -> Shape:
-        long, short = self.pick(["N", "N", "T"]), self.pick(SHORT)
-        return self.pick([(), (long,), (long,), (long,), (short,), (long, short), (short, long)])
-
-    def data(self, shape: Shape) -> str:
-        return f"{self.pick(['real', 'real', 'coarse'])}({self.seed()}, {spell(shape)})"
-
-    def array(self, shape: Shape) -> str:
-        """The name of an array of this shape that depends on parameters: an old one, mostly."""
-        known = [s.name for s in self.statements if s.name and s.shape == shape]
-        if known and self.chance(0.85):
-            return self.pick(known[-3:])
-        if len(shape) == 1 and shape[0] in LONG and self.chance(0.5):
-            return self.define(f"$ = {self.linear(shape[0])}", shape)
-        return self.define(f"$ = lj.sample('$', lj.Normal(0, 1), shape={spell(shape)})", shape)
-
-    def linear(self, axis: str) -> str:
-        """A linear predictor with slopes, group effects or both."""
-
-        def group() -> str:
-            return f"[index({self.random.randrange(2)}, {axis}, J)]"
-
-        parts = [
-            lambda: f"{self.data((axis, 'K'))} @ {self.array(('K',))}",
-            lambda: self.array(("J",)) + group(),
-            lambda: f"{self.array(('J',))}{group()} * {self.data((axis,))}",
-            lambda: f"{self.array(())} * {self.data((axis,))}",
-            lambda: f"({self.array(('J', 'K'))}{group()} * {self.data((axis, 'K'))}).sum(axis=1)",
-        ]
-        terms = [self.pick(parts)() for _ in range(self.random.randint(1, 3))]
-        return " + ".join([*terms, self.array(())] if self.chance(0.6) else terms)
-
-    def broadcasting(self, shape: Shape) -> Leaf:
-        """Leaves that broadcast to `shape`."""
-
-        def leaf() -> str:
-            ones = tuple(axis if self.chance(0.5) else "1" for axis in shape)
-            own = self.pick([shape, shape, shape, shape[1:], (), ones])
-            return self.data(own) if self.chance(0.3) else self.array(own)
-
-        return leaf
-
-    def fill(self, template: str, leaf: Leaf, depth: int) -> str:
-        """Replaces the template's `{a}`, `{p}`, `{u}` and `{c}`."""
-
-        def part(match: re.Match[str]) -> str:
-            kind = match[1]
-            if kind == "c":
-                return f"({self.random.uniform(-1.5, 1.5):.3f})"
-            if kind == "a":
-                if depth <= 0 or self.chance(0.3):
-                    return leaf()
-                return self.fill(self.pick(tables.ELEMENTWISE), leaf, depth - 1)
-            return self.fill(self.pick(tables.POSITIVE if kind == "p" else tables.UNIT), leaf, 0)
-
-        return re.sub(r"\{([apuc])\}", part, template)
-
-    def on_arrays(self, template: str, operands: list[str], result: str = "") -> tuple[str, Shape]:
-        """Fills an array template, and gives the result's shape."""
-        axes = {"n": self.pick([*LONG, "N", "J"]), "m": self.pick(SHORT)}
-        axes |= {"k": self.pick(SHORT), "j": self.pick(SHORT)}
-        if self.chance(0.3):
-            axes["n"], axes["m"] = axes["m"], axes["n"]
-        *shapes, shape = (tuple(axes.get(a, a) for a in each) for each in (*operands, result))
-        names = dict(zip("xy", map(self.array, shapes), strict=False))
-        return template.format(i=self.seed(), **axes, **names), shape
-
-    def site(self, table: list[tuple[str, str]], leaf: Leaf, shape: Shape) -> tuple[str, str]:
-        """A distribution, and data for it."""
-        distribution, data = self.pick(table)
-        return self.fill(distribution, leaf, 1), data.format(i=self.seed(), s=spell(shape))
-
-    # Each method below adds one feature to the model.
+class FeatureWriter(RecurrenceWriter):
+    """Each method adds one feature to the model."""
 
     def latent(self) -> None:
         shape = self.shape()
@@ -261,6 +147,24 @@ class Writer:
             )
             self.act(f"lj.factor('$', np.sum({weights} * {distribution}.logpdf({data})))")
 
+    def banded_rows(self) -> None:
+        """Any likelihood on rows that pick most cells of tables, and cells close to those."""
+        table = self.pick([tables.CONTINUOUS[:5], tables.CONTINUOUS, tables.OBSERVED_ONLY])
+        template, data = self.pick(table)
+        order = self.pick(["np.arange(N)", f"np.argsort(real({self.seed()}, N))"])
+        lag = self.pick(["1", "3", f"index({self.seed()}, N, 2)[$_at]"])
+        choices = [
+            lambda: f"{self.array(('N',))}[$_at]",
+            lambda: f"{self.array(('N',))}[($_at + {lag}) % N]",
+            lambda: f"{self.data(('N',))}[$_at]",
+            lambda: self.array(()),
+        ]
+        distribution = self.fill(template, lambda: self.pick(choices)(), self.pick([0, 0, 1]))
+        self.act(
+            f"$_at = {order}[real({self.seed()}, N) < {self.pick([0.6, 1, 9])}]\n"
+            f"lj.sample('$', {distribution}, obs=({data.format(i=self.seed(), s='N')})[$_at])"
+        )
+
     def branch(self) -> None:
         if sum(s.code.startswith("if ") for s in self.statements) < 2:
             shape = self.shape()
@@ -270,166 +174,6 @@ class Writer:
                 for _ in range(2)
             )
             self.define(f"if {test}:\n    $ = {first}\nelse:\n    $ = {second}", shape)
-
-    def step(self, state: str, other: str, leaf: Leaf) -> str:
-        """A contraction of `state`, so that rounding errors do not grow along a recurrence."""
-        template = self.pick(
-            [
-                "0.9 * np.tanh({a}) * h + {a}",
-                "h + {a}",
-                "{a} - h / (1 + {p})",
-                "h + {u} * ({a} - h)",
-                "0.5 * h - 0.3 * g + {a}",
-                "np.tanh(0.6 * h + 0.3 * g * {u} + {a})",
-                "np.logaddexp(0.7 * h, {a})",
-                "np.sqrt({p} + {u} * h**2)",
-                "(1 + h**2) ** (0.4 * {u})",
-                "h * np.exp(0.1 * np.tanh({a}))",
-                "np.where({a} > 0.1, 0.5 * h, {a})",
-            ]
-        )
-        template = re.sub(r"\b[hg]\b", lambda m: state if m[0] == "h" else other, template)
-        return self.fill(template, leaf, 1)
-
-    def scan(self) -> None:
-        axis, inner = self.pick(LONG), self.pick([(), (), ("K",)])
-        start, xs = self.array(inner), self.array((axis, *inner))
-        closed = [start, self.array(())]
-
-        def leaf() -> str:
-            return self.pick(["x[0]", "x[1]", *closed])
-
-        site = "    lj.sample('y', lj.Normal(h, 1.5), obs=x[1])\n" * self.chance(0.3)
-        last, kept = self.pick([("$_end[0]", inner), *[("$_all", (axis, *inner))] * 2])
-        self.define(
-            f"def $_step(carry, x):\n    h, g = carry\n{site}"
-            f"    after = {self.step('h', 'g', leaf)}\n"
-            f"    return (after, {self.pick(['h', 'g', self.step('g', 'h', leaf)])}), "
-            f"{self.pick(['h', 'after', 'after * x[0]'])}\n"
-            f"$_end, $_all = lj.scan($_step, ({start}, 0.5 * {start}),"
-            f" ({xs}, {self.data((axis, *inner))}), name='$')\n$ = {last}",
-            kept,
-        )
-
-    def coupled_scan(self) -> None:
-        """A few states that mix linearly, or that no data drive."""
-        axis, start, xs = self.pick(LONG), self.array(("K",)), self.name()
-        mixing = f"np.tanh({self.array(('K', 'K'))}) / (1 + K)"
-        step = self.pick(
-            [
-                f"{mixing} @ h + x",
-                f"{mixing} @ (h * np.cos(x)) + {start}",
-                "np.concatenate([0.3 * h[:1] - 0.4 * h[-1:] + x[:1], h[:-1]])",
-                f"np.where(x > 0.1, 0.5 * h[::-1], {start}) + 0.3 * h.mean()",
-                f"np.tanh({mixing} @ h + x)",
-                f"np.tanh({mixing} @ h + {start})",
-                f"1 / (1.5 + np.abs(h[::-1] * {start}))",
-            ]
-        )
-        self.define(
-            f"{xs} = {self.array((axis, 'K'))}\n"
-            f"$ = lj.scan(lambda h, x: ({step}, h), {start}, {xs})[1]",
-            (axis, "K"),
-        )
-
-    def loop(self) -> None:
-        """A Python loop, with some of: a carried state, `if`s on data, an inner loop, sites."""
-        inner = self.pick([(), (), (), ("K",)])
-        start = self.array(inner)
-        head = [f"$_x, $_X = {self.data(('T',))}, {self.data(('T', 'K'))}"]
-        head += [f"$_f, $_g = flags({self.seed()}, T), index({self.seed()}, T, J)"]
-        head += [f"h, g, $_all = {start}, 0.5 * {start}, []"]
-        choices = [
-            lambda: self.array(()),
-            lambda: "$_x[t]",
-            lambda: f"{self.array(('T', *inner))}[t]",
-            lambda: f"{self.array(('T',))}[t - 1]",
-            lambda: f"{self.array(('J',))}[$_g[t]]",
-            lambda: f"np.dot($_X[t], {self.array(('K',))})",
-            lambda: f"sum($_X[t, k] * {self.array(('K',))}[k] for k in range(K))",
-            lambda: f"sum(np.tanh({self.array(('T', 'K'))}[t, k]) for k in range(K) if $_X[t, k])",
-            lambda: f"({self.array(('J', 'K'))}[$_g[t]] * $_X[t]).sum()",
-            lambda: f"np.stack([{self.array(())}, $_x[t] * {self.array(())}]).max()",
-        ]
-
-        def leaf() -> str:
-            return self.pick(choices)()
-
-        def update() -> str:
-            if recurs:
-                return f"h, g = {self.step('h', 'g', leaf)}, h"
-            return f"h = {start} + {self.fill('{a}', leaf, 2)}"
-
-        recurs, body = self.chance(0.6), []
-        if self.chance(0.2):
-            body.append("z = lj.sample(('$_z', t), lj.Normal(0, 1))")
-            choices += [lambda: "z"] * 3
-        for _ in range(self.pick([1, 1, 2])):
-            guard = self.pick(["", "", "", "if t > 0:", "if $_f[t]:", "for _ in range(2):"])
-            body.append(f"{guard}\n    {update()}" if guard else update())
-        if self.chance(0.7):
-            table = tables.CONTINUOUS + tables.OBSERVED_ONLY
-            site, data = self.site(table, lambda: self.pick(["h", "h", leaf()]), ("T", *inner))
-            head.append(f"$_y = {data}")
-            line = f"lj.sample(('$_y', t), {site}, obs=$_y[t])"
-            body.append(f"if not $_f[t - 1]:\n    {line}" if self.chance(0.2) else line)
-        body.append(self.pick(["$_all.append(h)", "$_all.append(lj.deterministic(('$', t), h))"]))
-        result, shape = self.pick([("h", inner), *[("np.stack($_all)", ("T", *inner))] * 2])
-        lines = [*head, "for t in range(T):", indent("\n".join(body), "    "), f"$ = {result}"]
-        self.define("\n".join(lines), shape)
-
-    def panel(self) -> None:
-        """A recurrence for each of several subjects, of uneven lengths and with `if`s on data."""
-        starts, rates, shocks = self.array(("J",)), self.array(("J",)), self.array(("T", "J"))
-        leaves = [f"{rates}[j]", f"{shocks}[t, j]", "$_x[t, j]", self.array(())]
-        first, second = (self.step("h", "g", lambda: self.pick(leaves)) for _ in range(2))
-        sometimes = f"        if $_f[t, j]:\n            h = {second}\n" * self.chance(0.5)
-        self.act(
-            f"$_x, $_f = {self.data(('T', 'J'))}, flags({self.seed()}, (T, J))\n"
-            f"for j in range(min(J, 9)):\n    h, g = {starts}[j], 0.3\n"
-            f"    for t in range({self.pick(['T', 'T - j', 'T - 3 * (j % 2)'])}):\n"
-            f"        h, g = {first}, h\n{sometimes}"
-            f"        lj.sample(('$', j, t), lj.Normal(h, 2), obs=$_x[t, j])"
-        )
-
-    def forward(self) -> None:
-        """A forward algorithm on probabilities, in a loop or a scan, or nearly one."""
-        moves, fits = self.array(("K", "K")), self.array(("T", "K"))
-        moved = self.pick(["h @ $_A * e", "h @ ($_A * e)", "np.diag(e) @ $_A @ h", "(h * e) @ $_A"])
-        moved = self.pick(["{0}"] * 6 + ["{0} + 0.1", "({0}) / h.sum()"]).format(moved)
-        scale = self.pick(["h.sum()"] * 3 + ["(h @ $_A[0])", "h[0]", "1"])
-        term = self.pick([f"np.log({scale})"] * 4 + ["np.log(h.sum())", "np.log(h[0] + 1)"])
-        end = self.pick(["total"] * 3 + ["total + np.log(h.sum())", "total + h[0]"])
-        loop = self.pick(
-            [
-                "for e in $_E:\n    (h, total), _ = $_step((h, total), e)",
-                "(h, total), _ = lj.scan($_step, (h, total), $_E)",
-            ]
-        )
-        self.act(
-            f"$_A, $_E = np.exp(np.tanh({moves})) / K, np.exp(np.tanh({fits}))\n"
-            f"def $_step(carry, e):\n    h, total = carry\n    h = {moved}\n"
-            f"    return (h / {scale}, total + {term}), None\n"
-            f"h, total = np.exp(np.tanh({self.array(('K',))})), 0.0\n{loop}\n"
-            f"lj.factor('$', {'np.log(h.sum())' if scale == '1' else end})"
-        )
-
-    def forward_by_series(self) -> None:
-        """Forward algorithms on logarithms, for series of uneven length."""
-        moves, fits = self.array(("K", "K")), self.array(("T", "K"))
-        loop = self.pick(
-            [
-                "for e in $_E:\n        h, _ = $_step(h, e)",
-                "h, _ = lj.scan($_step, h, $_E)",
-            ]
-        )
-        end = self.pick(["0"] * 3 + ["np.tanh(h[0])", "np.logaddexp.reduce(2 * h)"])
-        self.act(
-            f"def $_step(h, e):\n    return np.logaddexp.reduce(h[:, None] + {moves}) + e, None\n"
-            f"for j in range(min(J, 9)):\n    h = {self.array(('K',))} * (j + 1)\n"
-            f"    $_E = np.tanh({fits} + j)[min(j % 3, T - 1):]\n    {loop}\n"
-            f"    lj.factor(('$', j), np.logaddexp.reduce(h) + {end})"
-        )
 
     def change_point(self) -> None:
         """A table filled from two sides, for each place at which a series may change."""
@@ -487,6 +231,7 @@ FEATURES = {
     "patterned_design": 1,
     "observed_vectors": 1,
     "repeated_rows": 5,
+    "banded_rows": 2,
     "branch": 1,
     "scan": 2,
     "coupled_scan": 1,
@@ -494,13 +239,14 @@ FEATURES = {
     "panel": 1,
     "forward": 1,
     "forward_by_series": 1,
+    "ratings": 1,
     "change_point": 1,
     "summed_out": 1,
 }
 
 
 def generate(seed: int, features: dict[str, int] = FEATURES) -> Program:
-    writer = Writer(seed)
+    writer = FeatureWriter(seed)
     writer.array(())
     count = writer.random.randint(1, 6)
     for feature in writer.random.choices(list(features), list(features.values()), k=count):

@@ -5,8 +5,8 @@ import copy
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
-from .generate import LENGTHS
 from .program import Program, Statement, mentions, spell
+from .writer import LENGTHS
 
 
 def without(program: Program, position: int) -> Program:

@@ -151,7 +151,7 @@ class LoopWriter {
 }  // namespace
 
 void write_loop(const Loop& loop, Stretch& stretch) {
-  const std::optional<Loop> scalars = as_scalars(loop);
+  const std::optional<Loop> scalars = as_scalars(loop, stretch);
   const Loop& chosen = scalars ? *scalars : loop;
   const Walk walk(chosen, stretch);
   if (!walk.is_straight()) stretch.finish();

@@ -86,6 +86,13 @@ class Moves {
     return number % 2 == 0 ? value : high_half(value, 2);
   }
 
+  // What was joined is taken apart for nothing.
+  Value half(Value value, int lanes, bool is_high) {
+    const Operation& made = operations_[value];
+    if (made.kind == Kind::insert && made.lanes == lanes) return made.in[is_high ? 1 : 0];
+    return is_high ? high_half(value, lanes) : value;
+  }
+
   // Every lane gets the value of the first.
   Value spread(Value value, int lanes) {
     return operations_.shared(

@@ -122,6 +122,7 @@ class Operations {
     return static_cast<Value>(all_.size()) - 1;
   }
   std::size_t size() const { return all_.size(); }
+  const Operation& operator[](Value value) const { return all_[value]; }
 
   // Emits all that has an effect, and starts afresh. Loads are put off until they are needed, so
   // memory that is written here must be read by `fresh` loads whose values are used at once.

@@ -23,6 +23,19 @@ bool is_better_as_scalars(const Loop& loop) {
          std::ranges::none_of(loop.sinks, is_special_sink);
 }
 
+// It goes on from what a wider loop left in a register, and moves no element to another lane.
+bool stays_on_lanes(const Loop& loop, Stretch& stretch) {
+  if (loop.shape != std::vector<std::int64_t>{4}) return false;
+  const auto is_run = [](const Reference& each) {
+    return !each.is_indexed() && each.position.strides[0] == 1;
+  };
+  const auto is_held = [&](const Reference& each) {
+    return stretch.holds({each.buffer, each.position.offset, 4, 4});
+  };
+  return std::ranges::all_of(loop.sources, is_run) && std::ranges::any_of(loop.sources, is_held) &&
+         std::ranges::all_of(loop.sinks, is_run, &Sink::target);
+}
+
 Reference at_point(const Reference& reference, const Loop& loop, std::int64_t point) {
   const auto there = [&](const Affine& affine) {
     std::int64_t offset = affine.offset, rest = point;
@@ -36,8 +49,8 @@ Reference at_point(const Reference& reference, const Loop& loop, std::int64_t po
 
 }  // namespace
 
-std::optional<Loop> as_scalars(const Loop& loop) {
-  if (!is_better_as_scalars(loop)) return std::nullopt;
+std::optional<Loop> as_scalars(const Loop& loop, Stretch& stretch) {
+  if (!is_better_as_scalars(loop) || stays_on_lanes(loop, stretch)) return std::nullopt;
   Loop scalars{{1}, {}, {}, {}};
   // The last new sink for each old one and element, so that terms for the same one are added.
   std::map<std::pair<const Sink*, std::int64_t>, std::size_t> known;

@@ -4,12 +4,12 @@
 
 #include <optional>
 
-#include "executor/program.hpp"
+#include "executor/x86/stretch.hpp"
 
 namespace logjoint::x86 {
 
 // The same work as a loop of one point, if that is better.
-std::optional<Loop> as_scalars(const Loop& loop);
+std::optional<Loop> as_scalars(const Loop& loop, Stretch& stretch);
 
 // Positions in a loop's body: one, or a few of the same function that can share a register.
 using Pack = std::vector<int>;

@@ -31,11 +31,9 @@ class Stretch {
 
   // kNone unless all of it was stored in this stretch.
   Value recall(const Run& run) {
+    if (const Value part = part_of_one(run); part != kNone) return part;
     const auto& stored = stored_[run.buffer];
     const auto found = stored.find(run.first);
-    if (found == stored.end()) return kNone;
-    const auto [value, count, lanes] = found->second;
-    if (count >= run.count && lanes >= run.lanes) return value;
     // One wide load of several narrow stores would have to wait for them all to reach the cache.
     std::vector<Value> scalars;
     for (auto each = found; each != stored.end() && each->first == run.first + std::ssize(scalars);
@@ -45,6 +43,9 @@ class Stretch {
     }
     return kNone;
   }
+
+  // Whether one register holds a run, as all its lanes or as a half of them.
+  bool holds(const Run& run) { return holder(run) != nullptr; }
 
   // With kNone, the run now holds something that is in no register.
   void remember(const Run& run, Value value) {
@@ -73,6 +74,24 @@ class Stretch {
     Value value;
     int count, lanes;
   };
+
+  const std::pair<const std::int64_t, Stored>* holder(const Run& run) {
+    const auto& stored = stored_[run.buffer];
+    const auto after = stored.upper_bound(run.first);
+    if (after == stored.begin()) return nullptr;
+    const auto& entry = *std::prev(after);
+    const std::int64_t skipped = run.first - entry.first;
+    const bool is_half = run.count > 1 && skipped == run.lanes && entry.second.lanes == 2 * skipped;
+    const bool fits = skipped + run.count <= entry.second.count && run.lanes <= entry.second.lanes;
+    return fits && (skipped == 0 || is_half) ? &entry : nullptr;
+  }
+
+  Value part_of_one(const Run& run) {
+    const auto* entry = holder(run);
+    if (entry == nullptr) return kNone;
+    const auto [value, _, lanes] = entry->second;
+    return lanes > run.lanes ? moves.half(value, lanes, run.first > entry->first) : value;
+  }
 
   std::map<int, std::map<std::int64_t, Stored>> stored_;  // by buffer and first element
 };

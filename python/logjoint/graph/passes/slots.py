@@ -16,7 +16,6 @@ from logjoint.graph.node import (
 from logjoint.graph.ops.elementwise import where
 from logjoint.graph.ops.indexing import gather, scatter
 from logjoint.graph.ops.movement import broadcast_to, concatenate, pick, reshape, rows
-from logjoint.graph.ops.reduction import reduce_sum
 from logjoint.graph.ops.scan_links import linked_scan
 from logjoint.graph.passes.touched import Touched
 from logjoint.graph.strides import positions
@@ -48,8 +47,6 @@ class Slots:
         sources = np.take_along_axis(places[:-1], elements, 1) - initial.size
         states = self._states(rounds, sources, initial, elements)
         cells = concatenate([initial, states])
-        if self.touched.relies_on_zeros:
-            cells = cells + spoiler(cells)
         return cells, np.concatenate([x.ravel() for x in np.split(places, starts[1:-1], 1)])
 
     def _states(self, rounds: Array, sources: Array, initial: Node, elements: Array) -> Node:
@@ -68,7 +65,9 @@ class Slots:
             batcher.bind(row := placeholder(stacked.shape[1:]), stacked)
             return row
 
-        linked = reshape(carry, (count, lanes)) + by_round(fresh)
+        linked = reshape(carry, (count, lanes))
+        if not fresh.is_constant or fresh.value.any():
+            linked = linked + by_round(fresh)
         wide = {x: reshape(rows(linked, k, k + 1), (lanes,)) for k, x in enumerate(given)}
         wide |= {
             x: by_round(_only(stacked, steps) if stacked.ndim == 1 else gather(stacked, steps))
@@ -137,11 +136,6 @@ def _only(node: Node, cells: Array, depth: int = 4) -> Node:
         _only(broadcast_to(x, node.shape), cells, depth - 1) if x.shape else x for x in node.args
     ]
     return broadcast_to(apply(node.op, *args, attr=node.attr), cells.shape)
-
-
-def spoiler(cells: Node) -> Node:
-    """0, or NaN if a cell is not finite, which a product with 0 would have shown."""
-    return where(apply("less", apply("abs", reduce_sum(cells)), np.inf), 0.0, np.nan)
 
 
 def _in_rounds(elements: Array) -> Array:

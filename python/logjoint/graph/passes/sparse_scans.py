@@ -4,19 +4,24 @@ Ratings that each game updates, and the values of the options that a learner pic
 carries.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from logjoint.graph.node import (
     Array,
     Node,
+    apply,
     constant,
     remake,
     topological,
 )
+from logjoint.graph.ops.elementwise import where
 from logjoint.graph.ops.movement import pick
+from logjoint.graph.ops.reduction import reduce_sum
 from logjoint.graph.passes.delays import without_delays
 from logjoint.graph.passes.ranges import Ranges
-from logjoint.graph.passes.slots import Slots, spoiler
+from logjoint.graph.passes.slots import Slots
 from logjoint.graph.passes.touched import Touched
 from logjoint.graph.strides import positions
 
@@ -25,15 +30,28 @@ _FEWEST_STEPS, _MOST_SLOTS = 8, 8
 _NARROWEST_WITHOUT_INDEX = 12
 
 
+class _Moved(NamedTuple):
+    """Where the elements of a scan, or of a view of one, now lie."""
+
+    cells: Node
+    places: Array
+    relies_on_zeros: bool
+
+    def picked(self) -> Node:
+        cells = self.cells + _spoiler(self.cells) if self.relies_on_zeros else self.cells
+        return pick(cells, self.places)
+
+
 def with_sparse_scans(root: Node, ranges: Ranges) -> Node:
     order = topological([root])
     new: dict[Node, Node] = {}
-    moved: dict[Node, tuple[Node, Array]] = {}  # for a scan or a view of one: where its cells are
+    moved: dict[Node, _Moved] = {}
     for node in order if any(x.op == "scan" for x in order) else ():
         is_changed = not new.keys().isdisjoint(node.args)
         if node.op == "view" and node.args[0] in moved:
-            cells, places = moved[node.args[0]]
-            moved[node] = cells, places.ravel()[positions(node.attr, node.shape)]
+            whole = moved[node.args[0]]
+            places = whole.places.ravel()[positions(node.attr, node.shape)]
+            moved[node] = whole._replace(places=places)
         elif picked := _weighted_sums(node, moved):
             new[node] = picked
         elif is_changed:
@@ -41,20 +59,20 @@ def with_sparse_scans(root: Node, ranges: Ranges) -> Node:
         if node.op == "scan" and (scan := new.get(node, node)).op == "scan":
             slots = _slots_of(scan, ranges)
             if found := slots.cells_and_places() if slots else without_delays(scan):
-                moved[node] = found
+                moved[node] = _Moved(*found, slots is not None and slots.touched.relies_on_zeros)
         if node in moved:
-            new[node] = pick(*moved[node])
+            new[node] = moved[node].picked()
     return new.get(root, root)
 
 
-def _weighted_sums(node: Node, moved: dict[Node, tuple[Node, Array]]) -> Node | None:
+def _weighted_sums(node: Node, moved: dict[Node, _Moved]) -> Node | None:
     """Each step's sum of its states times data that are mostly 0."""
     if node.op != "sum" or node.ndim != 1 or (product := node.args[0]).op != "mul":
         return None
     states, data = product.args
     if states not in moved or not data.is_constant or data.shape != states.shape:
         return None
-    cells, places = moved[states]
+    cells, places, _ = moved[states]
     places, weights = (
         np.moveaxis(x, node.attr, range(1, x.ndim)).reshape(node.size, -1)
         for x in (places, data.attr)
@@ -65,7 +83,12 @@ def _weighted_sums(node: Node, moved: dict[Node, tuple[Node, Array]]) -> Node | 
     columns = np.argsort(weights == 0, axis=1, kind="stable")[:, :count]
     chosen = (np.take_along_axis(x, columns, 1).T for x in (places, weights))
     terms = (pick(cells, at) * constant(w) for at, w in zip(*chosen, strict=True))
-    return sum(terms, spoiler(cells))
+    return sum(terms, _spoiler(cells))
+
+
+def _spoiler(cells: Node) -> Node:
+    """0, or NaN if a cell is not finite, which a product with 0 would have shown."""
+    return where(apply("less", apply("abs", reduce_sum(cells)), np.inf), 0.0, np.nan)
 
 
 def _slots_of(scan: Node, ranges: Ranges) -> Slots | None:

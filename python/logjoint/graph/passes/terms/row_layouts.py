@@ -13,7 +13,7 @@ _RUNS_IN_BLOCK = 256
 _RUN_LENGTHS = (2, 3, 4, 6, 8, 12, 16, 24, 32, 64, 128)
 _SHORTEST_ALONG_LANES = 32
 # In cycles for a row: a gather with its scatter, and a share in a run's.
-_GATHER, _IN_RUN = 3.5, 0.3
+GATHER, _IN_RUN = 3.5, 0.3
 _RUN_ALONG_LANES = 12  # to start it, and to add its lanes up
 
 
@@ -32,7 +32,7 @@ def best_layout(indices: list[Array], work: float, may_invent_rows: bool) -> Lay
     count = len(indices[0])
     distinct = {(x.ctypes.data, x.strides): x for x in indices}.values()
     groupings = [groups for x in distinct if (groups := partition([x], count, count / 2))]
-    least, runs = 0.9 * count * (work + _GATHER * len(indices)), None
+    least, runs = 0.9 * count * (work + GATHER * len(indices)), None
     has_few_cells = len(groupings) > 1 and math.prod(len(x.first) for x in groupings) < count
     joint = partition([x.group for x in groupings], count, count / 4) if has_few_cells else None
     for groups in [*groupings, joint] if joint else groupings:
@@ -48,7 +48,7 @@ def best_layout(indices: list[Array], work: float, may_invent_rows: bool) -> Lay
 
 
 def _cost_of_row(work: float, gathers: int, steady: int) -> float:
-    return work + _GATHER * (gathers - steady) + _IN_RUN * steady
+    return work + GATHER * (gathers - steady) + _IN_RUN * steady
 
 
 def _costs_in_runs(
@@ -59,8 +59,8 @@ def _costs_in_runs(
     for length in _RUN_LENGTHS:
         runs = int((-(-sizes // length)).sum())
         # Lanes run across the runs and leave a short last register, or along a long run.
-        across = (runs + 8) * (length * by_row + _GATHER * steady)
-        along = runs * (length * by_row + _GATHER * steady + _RUN_ALONG_LANES)
+        across = (runs + 8) * (length * by_row + GATHER * steady)
+        along = runs * (length * by_row + GATHER * steady + _RUN_ALONG_LANES)
         yield min(across, along) if length >= _SHORTEST_ALONG_LANES else across, length
 
 

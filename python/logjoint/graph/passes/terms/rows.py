@@ -1,6 +1,7 @@
 """Rearranges the rows of terms: equal ones are merged, and grouped ones are laid out by group."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +19,7 @@ from logjoint.graph.passes.row_terms import (
     partition,
 )
 from logjoint.graph.passes.terms.row_layouts import best_layout
+from logjoint.graph.passes.terms.table_order import bands_among
 
 _FEWEST_ROWS = 32
 _STREAMS = 16
@@ -39,13 +41,39 @@ class _Cluster(NamedTuple):
     def size(self) -> int:
         return self.terms[0].node.size
 
+    @property
+    def indices(self) -> list[Array]:
+        """What the rows pick from tables, if they could be put in another order."""
+        rows = self.rows
+        if not rows.inside or len(rows.shape) > 1 or self.size < _FEWEST_ROWS or not rows.atoms:
+            return []
+        return [atom.column for atom in rows.atoms.values() if atom.kind == "index"]
+
+    @property
+    def work(self) -> float:
+        """A row's cycles besides gathers."""
+        ops = sum(_SIMPLE_OP if node.op in SIMPLE_OPS else _FUNCTION for node in self.rows.inside)
+        read = sum(atom.column.size for atom in (self.rows.atoms or {}).values())
+        return ops + _SIMPLE_OP * read / self.size
+
+    def remade(
+        self, new_atom: Callable[[Atom], Node], rows: Array, is_real: Array | bool = True
+    ) -> list[Term]:
+        """The terms for these rows, where those that are not real have no weight."""
+        nodes = self.rows.remade([term.node for term in self.terms], new_atom)
+        return _with_rows(self.terms, nodes, [x.flat_weights()[rows] * is_real for x in self.terms])
+
+    def at(self, rows: Array) -> list[Term]:
+        return self.remade(lambda atom: atom.at(rows), rows)
+
 
 def rearrange_rows(terms: list[Term], ranges: Ranges) -> list[Term]:
     is_large = [term.node.size >= _FEWEST_ROWS and not term.node.is_constant for term in terms]
     result = [term for term, large in zip(terms, is_large, strict=True) if not large]
     for cluster in _clusters(term for term, large in zip(terms, is_large, strict=True) if large):
         for part in _without_idle_rows(cluster, ranges):
-            result += _by_group(_merged(part), ranges)
+            ordered, rest = _in_table_order(_merged(part), ranges)
+            result += ordered + (_by_group(rest, ranges) if rest else [])
     return result
 
 
@@ -73,16 +101,14 @@ def _without_idle_rows(cluster: _Cluster, ranges: Ranges) -> list[_Cluster]:
     if not terms or not all(term.weights.ndim and ranges[term.node].is_regular for term in terms):
         return [cluster]
     live = np.flatnonzero(np.any([term.flat_weights() != 0 for term in terms], axis=0))
-    rows = _Cluster.of(terms).rows
+    rows = (costly := _Cluster.of(terms)).rows
     if not 0 < live.size <= _MOST_LIVE * cluster.size or rows.atoms is None:
         return [cluster]
     has_broadcast = any(x.size < cluster.size and not x.is_constant for x in rows.atoms)
     if has_broadcast or all(node.op in SIMPLE_OPS for node in rows.inside):
         return [cluster]
-    nodes = rows.remade([term.node for term in terms], lambda atom: atom.at(live))
-    cut = _with_rows(terms, nodes, [term.flat_weights()[live] for term in terms])
     guards = [term for term in cluster.terms if is_guard(term.node)]
-    return [_Cluster.of(each) for each in (cut, guards) if each]
+    return [_Cluster.of(each) for each in (costly.at(live), guards) if each]
 
 
 def _merged(cluster: _Cluster) -> _Cluster:
@@ -114,25 +140,32 @@ def _with_rows(terms: list[Term], nodes: list[Node], weights: list[Array]) -> li
     ]
 
 
+def _in_table_order(cluster: _Cluster, ranges: Ranges) -> tuple[list[Term], _Cluster | None]:
+    """The terms for the rows that gain by it, and the other rows."""
+    if not (indices := cluster.indices) or not (bands := bands_among(indices, cluster.work)):
+        return [], cluster
+    ordered, is_left = [], np.ones(cluster.size, bool)
+    for band in bands:
+        terms = cluster.remade(partial(band.of, has_safe_gaps=True), *band)
+        if not all(ranges[term.node].is_regular for term in terms):
+            terms = cluster.remade(partial(band.of, has_safe_gaps=False), *band)
+        ordered += terms
+        is_left[band.rows] = False
+    return ordered, _Cluster.of(cluster.at(np.flatnonzero(is_left))) if is_left.any() else None
+
+
 def _by_group(cluster: _Cluster, ranges: Ranges) -> list[Term]:
-    terms, rows = cluster
-    if not rows.inside or len(rows.shape) > 1 or cluster.size < _FEWEST_ROWS or rows.atoms is None:
-        return terms
-    indices = [atom.column for atom in rows.atoms.values() if atom.kind == "index"]
-    if not indices:
-        return terms
-    work = sum(_SIMPLE_OP if node.op in SIMPLE_OPS else _FUNCTION for node in rows.inside)
-    work += sum(_SIMPLE_OP * atom.column.size / cluster.size for atom in rows.atoms.values())
-    layout = best_layout(indices, work, all(ranges[term.node].is_regular for term in terms))
+    if not (indices := cluster.indices):
+        return cluster.terms
+    is_regular = all(ranges[term.node].is_regular for term in cluster.terms)
+    layout = best_layout(indices, cluster.work, may_invent_rows=is_regular)
     if layout is None:
-        return _interleaved(cluster) if any(map(_repeats_closely, indices)) else terms
+        return _interleaved(cluster) if any(map(_repeats_closely, indices)) else cluster.terms
 
     def arranged(atom: Atom) -> Node:
         return atom.at(layout.rows_for(atom.column) if atom.kind == "index" else layout.rows)
 
-    nodes = rows.remade([term.node for term in terms], arranged)
-    weights = [term.flat_weights()[layout.rows] * layout.is_real for term in terms]
-    return _with_rows(terms, nodes, weights)
+    return cluster.remade(arranged, layout.rows, layout.is_real)
 
 
 def _repeats_closely(index: Array) -> bool:
@@ -141,7 +174,5 @@ def _repeats_closely(index: Array) -> bool:
 
 def _interleaved(cluster: _Cluster) -> list[Term]:
     """Takes rows from far apart in turn, so that no addition to an adjoint waits for the last."""
-    terms, rows = cluster
-    order = np.argsort(np.arange(cluster.size) % -(-cluster.size // _STREAMS), kind="stable")
-    nodes = rows.remade([term.node for term in terms], lambda atom: atom.at(order))
-    return _with_rows(terms, nodes, [term.flat_weights()[order] for term in terms])
+    turn = np.arange(cluster.size) % -(-cluster.size // _STREAMS)
+    return cluster.at(np.argsort(turn, kind="stable"))
