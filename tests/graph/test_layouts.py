@@ -245,3 +245,19 @@ def test_a_very_long_loop_walks_its_designs_in_step(count):
         return np.sin(designs[0] @ x) * np.cos(designs[1] @ x) * (designs[2] @ x)
 
     assert_is_sum_of(factor_of(terms, 150), terms)
+
+
+def test_equal_rows_merge_beside_a_matrix_of_one_element():
+    counts = GROUP[None] + 12 * HITS
+
+    def parameters(x):
+        return 0.2 + np.logaddexp(0, x[:1, None]), np.exp(0.5 * np.arcsinh(x[1:, None]))
+
+    def exact(x):
+        mean, size = parameters(x)
+        return stats.nbinom.logpmf(counts, size, size / (size + mean)).sum()
+
+    def likelihood(x):
+        lj.sample("y", lj.NegativeBinomial(*parameters(x)), obs=counts)
+
+    assert_matches(density_of(likelihood, 2), exact, RNG.normal(size=2))

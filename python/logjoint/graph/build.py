@@ -3,7 +3,7 @@
 from logjoint.graph.node import Node, apply, as_node, constant, make, placeholder, substitute
 from logjoint.graph.ops import special  # noqa: F401 (adds its ops to the table)
 from logjoint.graph.ops.calls import callback, random_draw, stream
-from logjoint.graph.ops.elementwise import optimistic, where
+from logjoint.graph.ops.elementwise import equal_passing_nan, optimistic, where
 from logjoint.graph.ops.formula import formula
 from logjoint.graph.ops.indexing import gather, scatter
 from logjoint.graph.ops.movement import (
@@ -34,6 +34,7 @@ __all__ = [
     "callback",
     "concatenate",
     "constant",
+    "equal_passing_nan",
     "flip",
     "formula",
     "gather",

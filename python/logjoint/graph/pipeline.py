@@ -13,6 +13,7 @@ from logjoint.graph.node import Node, constant, placeholder, substitute
 from logjoint.graph.ops.deferred import spelt_out
 from logjoint.graph.ops.movement import reshape, rows, stack, zeros
 from logjoint.graph.ops.reduction import reduce_sum
+from logjoint.graph.passes.care import Care
 from logjoint.graph.passes.coupled import as_coupled_recurrence
 from logjoint.graph.passes.depths import Depths
 from logjoint.graph.passes.expand import expand
@@ -65,13 +66,17 @@ def _rules(passes: Passes, ranges: Ranges, of_adjoints: bool = False) -> dict[st
     return rules
 
 
+def _care(passes: Passes) -> Care:
+    return Care.FAST if "expand" in passes else Care.EXACT
+
+
 def function_program(
     inputs: Sequence[Node], outputs: Sequence[Node], passes: Passes, careful: bool
 ) -> Program:
     passes &= _ALSO_WHEN_CAREFUL if careful else ALL_PASSES
     ranges = Ranges()
     with Builder(_rules(passes, ranges)):
-        outputs = expand(outputs, is_exact="expand" not in passes, is_density=False, ranges=ranges)
+        outputs = expand(outputs, _care(passes), is_density=False, ranges=ranges)
         if "elementary" in passes:
             outputs = rewrite(outputs, elementary.for_functions)
     return _lowered(inputs, outputs, passes)
@@ -97,9 +102,7 @@ def density_program(
     merged = merge_exponentials if "simplify" in passes else list
     (log_density,) = merged([log_density])
     with Builder(_rules(passes, ranges)) as builder:
-        (value,) = expand(
-            [log_density], is_exact="expand" not in passes, is_density=True, ranges=ranges
-        )
+        (value,) = expand([log_density], _care(passes), is_density=True, ranges=ranges)
         (value,) = merged([value])
         if "scans" in passes and not points:
             value = with_sparse_scans(value, ranges)

@@ -7,6 +7,8 @@ import numpy as np
 from logjoint.graph.node import Array, Node, apply
 from logjoint.graph.op import OPS, Op, elementwise_op
 
+_PASSES_NAN = "passes NaN"
+
 
 def where(condition: Any, chosen: Any, otherwise: Any) -> Node:
     return apply("where", condition, chosen, otherwise)
@@ -18,6 +20,15 @@ def optimistic(fast: Node, careful: Node, if_regular: bool = False) -> Node:
     With `if_regular`, it is used only if bounds show that it is finite.
     """
     return apply("optimistic", fast, careful, attr=if_regular)
+
+
+def equal_passing_nan(a: Node, b: Node | float) -> Node:
+    """a == b, where a NaN in either goes on to the result by another way."""
+    return apply("equal", a, b, attr=_PASSES_NAN)
+
+
+def passes_nan(node: Node) -> bool:
+    return node.op == "equal" and node.attr == _PASSES_NAN
 
 
 def _expit(x: Array) -> Array:
@@ -35,7 +46,7 @@ def _reciprocal_partial(node: Node, _: int) -> Node:
 
 
 def _extreme_partial(node: Node, position: int) -> Node:
-    first_wins = apply("equal", node.args[0], node)
+    first_wins = equal_passing_nan(node.args[0], node)
     return 1.0 - first_wins if position else first_wins
 
 

@@ -1,11 +1,5 @@
-"""Spells formulas out as their terms, so that later passes can fold, hoist or fuse each of them.
+"""Spells formulas out as their terms, so that later passes can fold, hoist or fuse each of them."""
 
-The terms are NaN wherever they would not be accurate, which sends the point to the careful program.
-That only works if the NaN reaches the output, so whatever feeds a comparison or an index is exact,
-unless the comparison only checks that a value is valid.
-"""
-
-import math
 from collections.abc import Sequence
 from functools import cache, partial
 from itertools import chain
@@ -19,19 +13,10 @@ from logjoint.graph.ops.markov import spelt_out_possible
 from logjoint.graph.ops.movement import broadcast_to, zeros
 from logjoint.graph.ops.scan import rebuild
 from logjoint.graph.passes.arguments import as_logit, without_idle_cells
+from logjoint.graph.passes.care import Care, care_of, chosen_for
 from logjoint.graph.passes.count_tails import summed_tail
 from logjoint.graph.passes.ranges import Ranges
-from logjoint.graph.passes.row_terms import is_sign_check
 
-_COMPARISONS = ("less", "less_equal", "equal", "not_equal")
-_ALL, _FIRST, _SECOND = slice(None), slice(1), slice(1, 2)
-# The arguments whose NaN, or whose last bit, may change a result without a sign.
-SENSITIVE = {
-    **dict.fromkeys((*_COMPARISONS, "floor", "argsort", "callback", "random_draw"), _ALL),
-    "where": _FIRST,
-    "gather": _SECOND,
-    "scatter": _SECOND,
-}
 # A formula of a probability, the same one of logits, and the position of that argument.
 _BY_LOGITS = {
     "bernoulli.logpdf": ("bernoulli_logits.logpdf", 1),
@@ -39,35 +24,32 @@ _BY_LOGITS = {
 }
 
 
-def expand(roots: Sequence[Node], is_exact: bool, is_density: bool, ranges: Ranges) -> list[Node]:
+def expand(roots: Sequence[Node], least: Care, is_density: bool, ranges: Ranges) -> list[Node]:
     """Makes every node afresh in the active builder.
 
     A density is yet to be differentiated, and in it a / b becomes a * (1 / b).
     """
     order = topological(roots)
-    used, exact = _used_and_exact(roots, order, is_exact, ranges)
+    cares = care_of(roots, order, least, ranges)
     new: dict[Node, Node] = {}
     for node in order:
-        if node not in used:
+        if (care := cares.get(node)) is None:
             continue
-        if chosen := _chosen(node, node in exact, ranges):
+        is_exact = care is Care.EXACT
+        if chosen := chosen_for(node, care, ranges):
             new[node] = broadcast_to(new[chosen], node.shape)
         elif node.size == 0 or node.is_constant:
             new[node] = constant(node.attr) if node.size else zeros(node.shape)
         else:
             args = list(map(new.__getitem__, node.args))
             if node.op == "scan":
-                stays = node in exact or _is_sensitive(node)
-                new[node] = rebuild(
-                    node,
-                    args,
-                    partial(expand, is_exact=stays, is_density=is_density, ranges=ranges),
-                )
-            elif node.op == "formula" and node not in exact:
+                in_step = partial(expand, least=care, is_density=is_density, ranges=ranges)
+                new[node] = rebuild(node, args, in_step)
+            elif node.op == "formula" and not is_exact:
                 new[node] = broadcast_to(
                     _spell_out(node.attr, args, ranges, is_density), node.shape
                 )
-            elif node.op in ("add", "sub") and node not in exact and (x := _from_one_by_erf(node)):
+            elif node.op in ("add", "sub") and not is_exact and (x := _from_one_by_erf(node)):
                 argument = new[x] if node.op == "sub" else -new[x]
                 complement = _spell_out("erfc", [argument], ranges, is_density)
                 new[node] = broadcast_to(complement, node.shape)
@@ -76,62 +58,12 @@ def expand(roots: Sequence[Node], is_exact: bool, is_density: bool, ranges: Rang
             elif node.op == "cholesky" and node.args[0].op == "factored":
                 new[node] = new[node.args[0].args[1]]
             elif node.op == "possible":
-                new[node] = spelt_out_possible(node, args[0], node in exact)
-            elif node.op == "div" and is_density and node not in exact:
+                new[node] = spelt_out_possible(node, args[0], is_exact)
+            elif node.op == "div" and is_density and care is Care.FAST:
                 new[node] = _divide(*args)
             else:
                 new[node] = remake(node, args) if args else node
     return [new[root] for root in roots]
-
-
-def _chosen(node: Node, is_exact: bool, ranges: Ranges) -> Node | None:
-    """The argument that stands for the node, if that is known before the program runs."""
-    if node.op == "optimistic":
-        return node.args[is_exact or (node.attr and not ranges[node.args[0]].is_regular)]
-    if node.op != "where" or is_exact or (test := node.args[0]).op != "equal":
-        return None
-    # A guard against zero, as on the base of a power, of what is positive.
-    is_needless = number(test.args[1]) == 0 and ranges[test.args[0]].lowest > 0
-    return node.args[2] if is_needless else None
-
-
-def _is_sensitive(scan: Node) -> bool:
-    results = scan.attr.results
-    _, exact = _used_and_exact(results, topological(results), False, Ranges())
-    return any(not x.is_constant for x in exact)
-
-
-def _used_and_exact(
-    roots: Sequence[Node], order: list[Node], is_exact: bool, ranges: Ranges
-) -> tuple[set[Node], set[Node]]:
-    """The nodes that are left once each optimistic one has chosen, and those that must be exact."""
-    used, exact = set(roots), set(roots if is_exact else ())
-    read = set(roots)  # other than as the test of a check
-    for node in reversed(order):
-        if node not in used:
-            continue
-        args = [chosen] if (chosen := _chosen(node, node in exact, ranges)) else node.args
-        used.update(args)
-        is_check = not chosen and _is_check(node)
-        read.update(args[is_check:])
-        if node in exact or (node.op == "scan" and _is_sensitive(node)):
-            exact.update(args)
-        elif node.op in SENSITIVE and node in read and not (chosen or is_check):
-            exact.update(args[SENSITIVE[node.op]])
-    return used, exact
-
-
-def _is_check(node: Node) -> bool:
-    """Whether it is a choice that gives NaN if what it compares is NaN."""
-    if node.op != "where":
-        return False
-    test, chosen, otherwise = node.args
-    # A chance of 0, whose logarithm has no slope.
-    if test.op == "equal" and number(chosen) == -math.inf:
-        chance, bound = test.args
-        return otherwise.op == "log" and otherwise.args == (chance,) and number(bound) == 0
-    is_bound = test.op in ("less", "less_equal") and math.isnan(number(otherwise) or 0)
-    return is_bound or is_sign_check(node)
 
 
 def _from_one_by_erf(node: Node) -> Node | None:

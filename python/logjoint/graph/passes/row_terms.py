@@ -120,9 +120,13 @@ class Rows:
     def remade(self, roots: Sequence[Node], new_atom: Callable[[Atom], Node]) -> list[Node]:
         assert self.atoms is not None
         new = {node: new_atom(atom) for node, atom in self.atoms.items()}
+
+        def of(node: Node) -> Node:
+            return new[node] if node.size > 1 else reshape(node, ())
+
         for node in self.inside:
-            new[node] = apply(node.op, *(new.get(arg, arg) for arg in node.args), attr=node.attr)
-        return [new[root] if root.size > 1 else root for root in roots]
+            new[node] = apply(node.op, *map(of, node.args), attr=node.attr)
+        return list(map(of, roots))
 
 
 class Partition(NamedTuple):

@@ -150,7 +150,7 @@ def power(x: Traced, y: Traced) -> Traced:
 
 def _real_power(x: Traced, y: Traced) -> Traced:
     # A base of 0, such as a dose of 0 over a parameter, must not put 0 * inf in the gradient.
-    is_zero = x == 0
+    is_zero = Traced(g.equal_passing_nan(x.node, 0.0), BOOL)
     base = where(is_zero, 1.0, x)
     general = g.optimistic((y * base.log()).exp().node, formula("power", base, y).node)
     at_zero = where(y == 1, x, where(y > 0, 0.0, where(y == 0, 1.0, np.inf)))

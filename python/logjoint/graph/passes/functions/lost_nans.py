@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from logjoint.graph.node import Node, make, number, remake, topological
-from logjoint.graph.passes.expand import SENSITIVE
+from logjoint.graph.passes.care import sensitive_arguments
 from logjoint.graph.passes.rewrite import rewrite
 
 EXACT = "exact"  # as the attribute of a function that must keep its form
@@ -58,8 +58,8 @@ def _at_risk(roots: Sequence[Node], order: list[Node]) -> set[Node]:
             noticed.update(_noticed_with(node))
         if node in at_risk:
             at_risk.update(node.args)
-        elif node.op in SENSITIVE:
-            at_risk.update(node.args[SENSITIVE[node.op]])
+        else:
+            at_risk.update(sensitive_arguments(node))
     return at_risk
 
 
@@ -74,6 +74,6 @@ def _noticed_with(node: Node) -> Sequence[Node]:
 
 def _compares(scan: Node) -> bool:
     return any(
-        (x.op == "scan" and _compares(x)) or (x.op in SENSITIVE and x.op != "where")
+        (x.op == "scan" and _compares(x)) or (x.op != "where" and sensitive_arguments(x))
         for x in topological(scan.attr.results)
     )
