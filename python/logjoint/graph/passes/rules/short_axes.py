@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from logjoint.graph.builder import Rule
 from logjoint.graph.node import Node, apply, is_elementwise, make, topological
 from logjoint.graph.ops.indexing import gather
-from logjoint.graph.ops.movement import broadcast_to, reshape, stack, strided, view
+from logjoint.graph.ops.movement import axis_order, broadcast_to, reshape, stack, strided, view
 from logjoint.graph.ops.products import AS_ROUTINE, design, swap_last
 from logjoint.graph.ops.reduction import reduce_sum
 from logjoint.graph.passes.row_terms import SIMPLE_OPS, Rows
@@ -24,6 +24,8 @@ from logjoint.graph.strides import Placement, row_major
 
 _LONGEST_SHORT_AXIS = 12
 _LONGEST_STACK = 32
+_FEWEST_ROWS_ON_LANES, _WIDEST_BATCHED, _WIDEST_NARROW = 16, 64, 8
+_SMALL_MATRICES = 128, 400
 _LONGEST_SHORT_PRODUCT = 4
 _MOST_DESIGN_COLUMNS = 512
 # Spelling out multiplies the number of nodes by the length of the axis.
@@ -84,6 +86,8 @@ def _reduction(node: Node) -> Node | None:
     # A maximum would otherwise be a call, which ends the loop.
     longest = {"sum": node.size // 2, "logsumexp": node.size, "max": length}[node.op]
     is_stack = x.op == "assemble" and len(x.args) == length
+    # The columns of data are copied apart once and for all.
+    is_stack |= x.op == "mul" and any(y.is_constant and y.shape == x.shape for y in x.args)
     if others or length > min(_LONGEST_STACK if is_stack else _LONGEST_SHORT_AXIS, max(longest, 2)):
         return None
     columns = _columns(x, axis, range(length))
@@ -146,6 +150,23 @@ def _by_design(matrix: Node, b: Node) -> Node | None:
     return stack([design(matrix, _slice(b, 1, k)) for k in range(count)], axis=1)
 
 
+def _with_vector(a: Node, b: Node) -> Node | None:
+    """A matrix times a vector, or many of each, in the same loop as the work on its rows."""
+    if a.shape[-2] == 1:
+        a, b = swap_last(b), swap_last(a)
+    length, inner = a.shape[-2:]
+    if b.shape[-1] > 1 or inner <= _LONGEST_SHORT_PRODUCT:
+        return None
+    if a.is_constant:
+        gains = a.ndim > 2 and length >= _FEWEST_ROWS_ON_LANES and inner <= _WIDEST_BATCHED
+    else:
+        is_turned = axis_order(a) is not None
+        is_made_here = is_elementwise(a.args[0] if is_turned else a)
+        is_narrow = inner <= _WIDEST_NARROW and not is_turned
+        gains = is_made_here or is_narrow or _SMALL_MATRICES[0] <= a.size <= _SMALL_MATRICES[1]
+    return reduce_sum(a * swap_last(b), -1) if gains else None
+
+
 def _matmul(node: Node) -> Node | None:
     a, b = node.args
     if node.attr == AS_ROUTINE:
@@ -158,6 +179,8 @@ def _matmul(node: Node) -> Node | None:
     if node.shape[-2:] == (1, 1):
         rows = (*node.shape[:-2], inner)
         return reshape(reduce_sum(reshape(a, rows) * reshape(b, rows), -1), node.shape)
+    if product := _with_vector(a, b):
+        return reshape(product, node.shape)
     # A routine would cost more to call, or to start on each of many matrices, than the work.
     is_slight = a.shape[-2] * b.shape[-1] <= _LONGEST_SHORT_AXIS
     if inner > (_LONGEST_SHORT_AXIS if is_slight else _LONGEST_SHORT_PRODUCT):

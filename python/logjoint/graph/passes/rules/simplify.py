@@ -22,7 +22,7 @@ from logjoint.graph.ops.movement import (
 from logjoint.graph.passes.rules.gathers import push_into_gathers
 from logjoint.graph.passes.rules.simplify_arrays import ARRAY_RULES
 from logjoint.graph.passes.rules.switches import work_on_each_side
-from logjoint.graph.passes.rules.transposes import lift_flattening, lift_transposes
+from logjoint.graph.passes.rules.transposes import lift_reshapes, lift_transposes
 from logjoint.graph.passes.rules.zeros import log_around_zeros
 
 
@@ -258,7 +258,7 @@ RULES: dict[str, list[Rule]] = {
         name: [
             _lift_broadcasts,
             lift_transposes,
-            lift_flattening,
+            lift_reshapes,
             *_OWN_RULES.get(name, ()),
             push_into_gathers,
             work_on_each_side,

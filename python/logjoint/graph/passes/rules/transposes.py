@@ -1,15 +1,23 @@
-"""Moves transposes and `ravel` after elementwise work, so that they do not cut a loop in two.
+"""Moves transposes and reshapes after elementwise work, so that they do not cut a loop in two.
 
 Scans and `vmap` leave many of them. The order in which a loop walks its axes is chosen later.
 """
+
+from itertools import permutations
 
 import numpy as np
 
 from logjoint.graph.builder import Rule
 from logjoint.graph.node import Node, apply, is_elementwise, make
-from logjoint.graph.ops.movement import axis_order, reshape, source_of_reshapes, transpose
+from logjoint.graph.ops.movement import (
+    axis_order,
+    broadcast_to,
+    reshape,
+    source_of_reshapes,
+    transpose,
+)
 
-_SHORTEST_FLATTENED = 32
+_SHORTEST_RESHAPED = 32
 
 
 def _order_of_work(node: Node) -> tuple[int, ...] | None:
@@ -35,20 +43,18 @@ def lift_transposes(node: Node) -> Node | None:
     return transpose(apply(node.op, *turned, attr=node.attr), order)
 
 
-def lift_flattening(node: Node) -> Node | None:
-    """Only where the other operands are data or numbers."""
-    if node.ndim != 1 or node.size < _SHORTEST_FLATTENED:
+def lift_reshapes(node: Node) -> Node | None:
+    """Between a vector and a table, and only where the other operands are data or numbers."""
+    if node.size < _SHORTEST_RESHAPED:
         return None
-    tables = [source_of_reshapes(x) for x in node.args if x.shape and not x.is_constant]
-    shapes = {
-        x.shape
-        for x in tables
-        if x.size == node.size and len(x.shape) - x.shape.count(1) > 1 and is_elementwise(x)
-    }
-    if len(shapes) != 1 or any(x.shape not in shapes for x in tables):
+    sources = [source_of_reshapes(x) for x in node.args if x.shape and not x.is_constant]
+    shapes = {x.shape for x in sources if x.size == node.size and is_elementwise(x)}
+    if len(shapes) != 1 or any(x.shape not in shapes for x in sources):
         return None
     (shape,) = shapes
-    args = (reshape(x, shape) if x.shape else x for x in node.args)
+    if not any(len(a) == 1 < len(b) - b.count(1) for a, b in permutations((shape, node.shape))):
+        return None
+    args = (reshape(broadcast_to(x, node.shape), shape) if x.shape else x for x in node.args)
     return reshape(apply(node.op, *args, attr=node.attr), node.shape)
 
 
