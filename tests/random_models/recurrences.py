@@ -21,6 +21,8 @@ class RecurrenceWriter(Writer):
                 "np.logaddexp(0.7 * h, {a})",
                 "np.sqrt({p} + {u} * h**2)",
                 "(1 + h**2) ** (0.4 * {u})",
+                "np.maximum(0.1, 0.3 * h + {a}) ** (0.4 * {u})",
+                "np.where({a} > 0.1, h / (1 + h**2) ** {u}, np.tanh(h))",
                 "h * np.exp(0.1 * np.tanh({a}))",
                 "np.where({a} > 0.1, 0.5 * h, {a})",
             ]

@@ -78,7 +78,7 @@ class Atom(NamedTuple):
         return design(picked, self.source) if self.kind == "design" else gather(self.source, picked)
 
 
-def _atom(node: Node, shape: Shape) -> Atom | None:
+def _atom(node: Node, shape: Shape, takes_any: bool) -> Atom | None:
     def flat(array: Array) -> Array:
         return repeated(array, shape).reshape(-1)
 
@@ -90,29 +90,32 @@ def _atom(node: Node, shape: Shape) -> Atom | None:
     if node.op == "gather" and has_fixed_rows(node):
         table = node.args[0]
         return Atom("index", flat(flat_positions(node)), reshape(table, (table.size,)))
-    if node.size < math.prod(shape):
+    if takes_any or node.size < math.prod(shape):
         return Atom("index", flat(np.arange(node.size).reshape(node.shape)), reshape(node, (-1,)))
     return None
 
 
 class Rows:
-    """Nodes of one shape as functions of their atoms, so that they can be made for other rows."""
+    """Nodes of one shape as functions of their atoms, so that they can be made for other rows.
 
-    def __init__(self, roots: Sequence[Node], shape: Shape) -> None:
+    With `takes_any`, an operand with an element of its own for every row is an atom too.
+    """
+
+    def __init__(self, roots: Sequence[Node], shape: Shape, takes_any: bool = False) -> None:
         def is_border(node: Node) -> bool:
             return node.shape != shape or not is_elementwise(node)
 
         order = topological(roots, is_border)
         self.inside = [node for node in order if not is_border(node)]
         self.border = [node for node in order if is_border(node) and node.size > 1]
-        self.shape = shape
+        self.shape, self._takes_any = shape, takes_any
 
     @functools.cached_property
     def atoms(self) -> dict[Node, Atom] | None:
-        """None if some operand has an element of its own for every row."""
+        """None if some operand is not one."""
         found = {}
         for node in sorted(self.border, key=lambda x: x.op in ("constant", "design", "gather")):
-            if not (atom := _atom(node, self.shape)):
+            if not (atom := _atom(node, self.shape, self._takes_any)):
                 return None
             found[node] = atom
         return found

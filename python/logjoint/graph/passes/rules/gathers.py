@@ -4,16 +4,22 @@ import numpy as np
 
 from logjoint.graph.builder import Rule
 from logjoint.graph.node import Array, Node, apply, constant, is_elementwise, make
-from logjoint.graph.ops.indexing import flat_positions, gather, has_fixed_rows, row_numbers
+from logjoint.graph.ops.elementwise import where
+from logjoint.graph.ops.indexing import flat_positions, gather, has_fixed_rows, row_numbers, scatter
 from logjoint.graph.ops.movement import (
     broadcast_to,
     evenly_picked,
     reshape,
+    rows,
     source_of_reshapes,
     strided,
 )
+from logjoint.graph.ops.reduction import reduce_sum
 from logjoint.graph.passes.row_terms import Rows
 from logjoint.graph.strides import placement, positions, reach, row_major
+
+_BLOCK, _LEAST_SHARE_IN_BLOCKS = 16, 0.7
+_MOST_PICKED_OF_MATRIX = 0.6
 
 
 def push_into_gathers(node: Node) -> Node | None:
@@ -85,44 +91,72 @@ def _gather(node: Node) -> Node | None:
     table, index = node.args
     if not has_fixed_rows(node):
         return None
-    rows, inner = row_numbers(index), source_of_reshapes(table)
+    picked, inner = row_numbers(index), source_of_reshapes(table)
     if inner.op == "gather" and index.size <= table.shape[0] and has_fixed_rows(inner):
         if inner is table and table.args[1].ndim == 1:
-            return gather(table.args[0], table.args[1].attr[rows])
+            return gather(table.args[0], table.args[1].attr[picked])
         if table.ndim == 1:
             source = reshape(inner.args[0], (inner.args[0].size,))
-            return gather(source, flat_positions(inner).ravel()[rows])
+            return gather(source, flat_positions(inner).ravel()[picked])
     if table.ndim == 1 < inner.ndim and inner.op == "view" and index.size <= table.size:
         source = reshape(inner.args[0], (-1,))
-        return gather(source, positions(inner.attr, inner.shape).ravel()[rows])
-    if index.size == 1 or (table.ndim == 1 and _may_be_evenly_spaced(rows)):
+        return gather(source, positions(inner.attr, inner.shape).ravel()[picked])
+    if index.size == 1 or (table.ndim == 1 and _may_be_evenly_spaced(picked)):
         return evenly_picked(table, flat_positions(node))
     return None
 
 
-def _may_be_evenly_spaced(rows: Array) -> bool:
-    first = rows.reshape(-1, rows.shape[-1])[0, :3].tolist()
+def _may_be_evenly_spaced(picked: Array) -> bool:
+    first = picked.reshape(-1, picked.shape[-1])[0, :3].tolist()
     return len(first) < 3 or first[2] - first[1] == first[1] - first[0] != 0
 
 
 def _subset_of_rows(node: Node) -> Node | None:
     """Works out only the rows that are picked, where few are picked twice."""
     table, index = node.args
-    if (
-        table.ndim > 1
-        or not 32 <= index.size < table.size
-        or not is_elementwise(table)
-        or not has_fixed_rows(node)
-    ):
+    source = source_of_reshapes(table)
+    # What a matrix broadcasts would have to be gathered too.
+    most = table.size - 1 if source.ndim == 1 else _MOST_PICKED_OF_MATRIX * table.size
+    if table.ndim > 1 or not 32 <= index.size <= most:
         return None
-    picked, rows = row_numbers(index), Rows([table], table.shape)
-    if 2 * np.count_nonzero(np.bincount(picked.ravel())) <= index.size or rows.atoms is None:
+    if not is_elementwise(source) or not has_fixed_rows(node):
         return None
-    return broadcast_to(rows.remade([table], lambda atom: atom.at(picked))[0], node.shape)
+    picked, whole = row_numbers(index), Rows([source], source.shape)
+    if 2 * np.count_nonzero(np.bincount(picked.ravel())) <= index.size or whole.atoms is None:
+        return None
+    return broadcast_to(whole.remade([source], lambda atom: atom.at(picked))[0], node.shape)
+
+
+def _steady_along_an_axis(node: Node) -> Node | None:
+    table, index = node.args
+    if index.ndim < 2 or not index.is_constant:
+        return None
+    for axis in range(index.ndim):
+        first = index.attr.take([0], axis)
+        if first.size < index.size and (index.attr == first).all():
+            return broadcast_to(gather(table, first), node.shape)
+    return None
+
+
+def _scatter_in_blocks(node: Node) -> Node | None:
+    """Where long runs add to one element, each addition would wait for the last."""
+    x, index = node.args
+    if x.ndim != 1 or x.size < 8 * _BLOCK or not has_fixed_rows(node):
+        return None
+    targets, count = row_numbers(index), x.size // _BLOCK
+    blocks = targets[: count * _BLOCK].reshape(count, _BLOCK)
+    leaders = blocks[:, _BLOCK // 2]
+    is_led = blocks == leaders[:, None]
+    if is_led.mean() < _LEAST_SHARE_IN_BLOCKS:
+        return None
+    sums = reduce_sum(where(is_led, reshape(rows(x, 0, blocks.size), blocks.shape), 0.0), 1)
+    rest = np.append(np.flatnonzero(~is_led), np.arange(blocks.size, x.size))
+    return scatter(sums, leaders, node.size) + scatter(gather(x, rest), targets[rest], node.size)
 
 
 RULES: dict[str, list[Rule]] = {
-    "gather": [_gather, _subset_of_rows],
+    "gather": [_steady_along_an_axis, _gather, _subset_of_rows],
+    "scatter": [_scatter_in_blocks],
     "view": [_view_within_rows],
     **{op: [_reduction_within_rows] for op in ("sum", "max", "logsumexp")},
 }

@@ -4,12 +4,21 @@ A sum over the components of a mixture, say, then stays in registers, in the sam
 """
 
 import functools
+import math
 from collections.abc import Iterable
 
 from logjoint.graph.builder import Rule
 from logjoint.graph.node import Node, apply, is_elementwise, make, topological
 from logjoint.graph.ops.indexing import gather
-from logjoint.graph.ops.movement import axis_order, broadcast_to, reshape, stack, strided, view
+from logjoint.graph.ops.movement import (
+    axis_order,
+    broadcast_to,
+    reshape,
+    source_of_reshapes,
+    stack,
+    strided,
+    view,
+)
 from logjoint.graph.ops.products import AS_ROUTINE, design, swap_last
 from logjoint.graph.ops.reduction import reduce_sum
 from logjoint.graph.passes.row_terms import SIMPLE_OPS, Rows
@@ -18,6 +27,7 @@ from logjoint.graph.passes.terms.designs import (
     LARGEST_COPIED_AGAIN,
     banded_product,
     product_by_routine,
+    scattered_product,
     sparse_product,
 )
 from logjoint.graph.strides import Placement, row_major
@@ -25,7 +35,7 @@ from logjoint.graph.strides import Placement, row_major
 _LONGEST_SHORT_AXIS = 12
 _LONGEST_STACK = 32
 _FEWEST_ROWS_ON_LANES, _WIDEST_BATCHED, _WIDEST_NARROW = 16, 64, 8
-_SMALL_MATRICES = 128, 400
+_SMALL_MATRICES, _MOST_SPELT_PRODUCTS = (128, 400), 96
 _LONGEST_SHORT_PRODUCT = 4
 _MOST_DESIGN_COLUMNS = 512
 # Spelling out multiplies the number of nodes by the length of the axis.
@@ -59,9 +69,12 @@ def _columns(x: Node, axis: int, wanted: Iterable[int]) -> list[Node] | None:
         return not (spans and (is_elementwise(node) or node.op == "broadcast"))
 
     order = topological([x], is_kept_whole)
-    # Rows that are picked two ways are read faster whole than column by column.
-    picks = {x.args[1] for x in order if x.op == "gather" and x.ndim - back >= x.args[1].ndim}
-    if len(order) * length > _MOST_NEW_NODES or (len(picks) > 1 and back == 1 and length > 4):
+    # Rows that are picked two ways are read faster whole, unless they will become a grid.
+    gathers = (x for x in order if x.op == "gather" and x.ndim - back >= x.args[1].ndim)
+    picks = {x.args[1]: x.args[0].shape[0] for x in gathers}
+    fills_grid = len(picks) == 2 and math.prod(picks.values()) <= 2 * x.size // length
+    is_picked_apart = len(picks) > 1 and not fills_grid and back == 1 and length > 4
+    if is_picked_apart or len(order) * length > _MOST_NEW_NODES:
         return None
     shape = x.shape[:axis] + x.shape[axis + 1 :]
     columns, kept_whole = [], set(filter(is_kept_whole, order))
@@ -138,8 +151,8 @@ def _by_design(matrix: Node, b: Node) -> Node | None:
         return reshape(product, (length, 1))
     if count == 1 and inner > _MOST_DESIGN_COLUMNS:
         vector = reshape(b, (inner,))
-        product = sparse_product(matrix, vector) or banded_product(matrix, vector)
-        product = product or product_by_routine(matrix, vector)
+        product = sparse_product(matrix, vector) or scattered_product(matrix, vector)
+        product = product or banded_product(matrix, vector) or product_by_routine(matrix, vector)
         return product and reshape(product, (length, 1))
     if (
         not 1 < inner <= _MOST_DESIGN_COLUMNS // count
@@ -161,10 +174,23 @@ def _with_vector(a: Node, b: Node) -> Node | None:
         gains = a.ndim > 2 and length >= _FEWEST_ROWS_ON_LANES and inner <= _WIDEST_BATCHED
     else:
         is_turned = axis_order(a) is not None
-        is_made_here = is_elementwise(a.args[0] if is_turned else a)
+        source = a.args[0] if is_turned else source_of_reshapes(a)
+        is_made_here = is_elementwise(source) or source.op in ("gather", "assemble")
+        is_made_here |= source.op == "view" and source.size > source.args[0].size
         is_narrow = inner <= _WIDEST_NARROW and not is_turned
         gains = is_made_here or is_narrow or _SMALL_MATRICES[0] <= a.size <= _SMALL_MATRICES[1]
     return reduce_sum(a * swap_last(b), -1) if gains else None
+
+
+def _by_columns(a: Node, b: Node) -> Node | None:
+    """A tall matrix that is worked out by element, times a small one."""
+    (length, inner), count = a.shape, b.shape[1]
+    is_small = max(inner, count) <= _LONGEST_SHORT_AXIS and b.size <= _MOST_SPELT_PRODUCTS
+    if not is_small or inner <= _LONGEST_SHORT_PRODUCT or length < 4 * _FEWEST_ROWS_ON_LANES:
+        return None
+    if not is_elementwise(a.args[0] if axis_order(a) else a):
+        return None
+    return stack([reduce_sum(a * _slice(b, 1, k), 1) for k in range(count)], axis=1)
 
 
 def _matmul(node: Node) -> Node | None:
@@ -181,6 +207,10 @@ def _matmul(node: Node) -> Node | None:
         return reshape(reduce_sum(reshape(a, rows) * reshape(b, rows), -1), node.shape)
     if product := _with_vector(a, b):
         return reshape(product, node.shape)
+    if a.ndim == 2 and (product := _by_columns(a, b)):
+        return product
+    if a.ndim == 2 and (product := _by_columns(swap_last(b), swap_last(a))):
+        return swap_last(product)
     # A routine would cost more to call, or to start on each of many matrices, than the work.
     is_slight = a.shape[-2] * b.shape[-1] <= _LONGEST_SHORT_AXIS
     if inner > (_LONGEST_SHORT_AXIS if is_slight else _LONGEST_SHORT_PRODUCT):

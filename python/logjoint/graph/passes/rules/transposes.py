@@ -8,7 +8,8 @@ from itertools import permutations
 import numpy as np
 
 from logjoint.graph.builder import Rule
-from logjoint.graph.node import Node, apply, is_elementwise, make
+from logjoint.graph.node import Node, Shape, apply, is_elementwise, make
+from logjoint.graph.ops.indexing import gather
 from logjoint.graph.ops.movement import (
     axis_order,
     broadcast_to,
@@ -16,8 +17,10 @@ from logjoint.graph.ops.movement import (
     source_of_reshapes,
     transpose,
 )
+from logjoint.graph.ops.products import design
+from logjoint.graph.passes.row_terms import SIMPLE_OPS
 
-_SHORTEST_RESHAPED = 32
+_SHORTEST_RESHAPED, _DEEPEST_RESHAPED = 32, 3
 
 
 def _order_of_work(node: Node) -> tuple[int, ...] | None:
@@ -44,18 +47,54 @@ def lift_transposes(node: Node) -> Node | None:
 
 
 def lift_reshapes(node: Node) -> Node | None:
-    """Between a vector and a table, and only where the other operands are data or numbers."""
+    """Between a vector and a table, where the other operands can take either shape."""
     if node.size < _SHORTEST_RESHAPED:
         return None
-    sources = [source_of_reshapes(x) for x in node.args if x.shape and not x.is_constant]
-    shapes = {x.shape for x in sources if x.size == node.size and is_elementwise(x)}
-    if len(shapes) != 1 or any(x.shape not in shapes for x in sources):
+    sources = (source_of_reshapes(x) for x in node.args if x.op == "view" and x.shape == node.shape)
+    shapes = {x.shape for x in sources if _minds_its_shape(x)}
+    if len(shapes) != 1:
         return None
     (shape,) = shapes
     if not any(len(a) == 1 < len(b) - b.count(1) for a, b in permutations((shape, node.shape))):
         return None
-    args = (reshape(broadcast_to(x, node.shape), shape) if x.shape else x for x in node.args)
-    return reshape(apply(node.op, *args, attr=node.attr), node.shape)
+    if moved := _reshaped_work(node, shape, _DEEPEST_RESHAPED):
+        return reshape(moved, node.shape)
+    return _in_own_shape(node) if len(shape) == 1 else None
+
+
+def _in_own_shape(node: Node) -> Node | None:
+    """Works a table's operands out as tables, where the table itself cannot be a vector."""
+    args = list(node.args)
+    for k, x in enumerate(args):
+        if x.shape == node.shape and (source := source_of_reshapes(x)).ndim == 1:
+            args[k] = _reshaped(source, node.shape, _DEEPEST_RESHAPED) or x
+    return apply(node.op, *args, attr=node.attr) if tuple(args) != node.args else None
+
+
+def _minds_its_shape(x: Node) -> bool:
+    return is_elementwise(x) or x.op in ("assemble", "broadcast")
+
+
+def _reshaped_work(node: Node, shape: Shape, depth: int) -> Node | None:
+    args = []
+    for x in node.args:
+        if x.is_constant and x.shape:
+            x = broadcast_to(x, node.shape)
+        if x.shape and (x.shape != node.shape or not (x := _reshaped(x, shape, depth))):
+            return None
+        args.append(x)
+    return apply(node.op, *args, attr=node.attr)
+
+
+def _reshaped(x: Node, shape: Shape, depth: int) -> Node | None:
+    if x.op == "gather" and x.args[0].ndim == 1 and x.args[1].is_constant:
+        return gather(x.args[0], reshape(x.args[1], shape))
+    if x.op == "design":
+        return design(reshape(x.args[0], (*shape, -1)), x.args[1])
+    if (source := source_of_reshapes(x)).shape == shape or not _minds_its_shape(source):
+        return reshape(x, shape)
+    # Others may need it in its present shape too, so it is done again only if that is cheap.
+    return _reshaped_work(x, shape, depth - 1) if depth and x.op in SIMPLE_OPS else None
 
 
 def _reduction(node: Node) -> Node | None:

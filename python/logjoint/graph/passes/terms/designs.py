@@ -3,7 +3,7 @@
 import numpy as np
 
 from logjoint.graph.node import Array, Node, constant
-from logjoint.graph.ops.indexing import gather
+from logjoint.graph.ops.indexing import gather, scatter
 from logjoint.graph.ops.movement import concatenate, reshape, rows, zeros
 from logjoint.graph.ops.products import design, routine_product
 from logjoint.graph.passes.rewrite import rewrite
@@ -93,6 +93,16 @@ def sparse_product(matrix: Node, coefficients: Node, has_runs: bool = False) -> 
         picked = [gather(coefficients, i) for i in index]
     first, *rest = (x * constant(w) for x, w in zip(picked, weights, strict=True))
     return _with_dense(sum(rest, first), values, coefficients, is_dense)
+
+
+def scattered_product(matrix: Node, coefficients: Node) -> Node | None:
+    """A few long rows that each add up their own part of a vector, entry by entry."""
+    values, sample = matrix.attr, _sample(matrix.attr)
+    # A column of zeros would hide a NaN.
+    if not _pays(np.count_nonzero(sample), 2 * sample.size, False) or not values.any(0).all():
+        return None
+    row, column = np.nonzero(values)
+    return scatter(gather(coefficients, column) * constant(values[row, column]), row, len(values))
 
 
 def _without_repeats(matrix: Node, coefficients: Node, has_runs: bool) -> Node | None:

@@ -10,14 +10,14 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from logjoint.graph.node import Array, Node, apply, constant, number
+from logjoint.graph.node import Array, Node, apply, constant, is_elementwise, number
 from logjoint.graph.ops.elementwise import where
 from logjoint.graph.ops.indexing import flat_positions, gather, has_fixed_rows
-from logjoint.graph.ops.movement import reshape
+from logjoint.graph.ops.movement import axis_order, move_axis, reshape, unstack
 from logjoint.graph.passes.depths import Depths
 from logjoint.graph.passes.factors import factors_of, product_of
 from logjoint.graph.passes.ranges import Ranges
-from logjoint.graph.passes.row_terms import Term, is_guard, weights_of_operand
+from logjoint.graph.passes.row_terms import Rows, Term, is_guard, weights_of_operand
 from logjoint.graph.passes.terms.cumulative import by_own_category
 from logjoint.graph.passes.terms.data_choices import DataChoices
 from logjoint.graph.passes.terms.designs import with_cheapest_designs
@@ -30,6 +30,7 @@ from logjoint.graph.plain import repeated
 from logjoint.graph.strides import placed, positions
 
 _MOST_COEFFICIENTS = 4
+_MOST_COLUMNS, _SMALLEST_UNSTACKED = 12, 256
 
 
 def regroup_terms(
@@ -123,6 +124,10 @@ class _Distributor:
             yield Term(coefficient, args[0].value.T @ repeated(weights, node.shape), args[1])
         elif (op == "gather" and has_fixed_rows(node)) or (op == "view" and args[0].args):
             yield from self._split_selection(term)
+        elif (axis := _axis_of_stack(node)) is not None:
+            spread = np.moveaxis(repeated(weights, node.shape), axis, 0)
+            for own, column in zip(spread, unstack(move_axis(node, axis, 0)), strict=True):
+                yield Term(coefficient, own if weights.ndim else weights, column)
 
     def _split_selection(self, term: Term) -> Iterator[Term]:
         coefficient, weights, node = term
@@ -165,6 +170,21 @@ class _Distributor:
         if scalars:
             coefficient = coefficient * reshape(product_of(scalars), ())
         yield Term(coefficient, weights_of_operand(np.asarray(weights * sign), node, rest), rest)
+
+
+def _axis_of_stack(node: Node) -> int | None:
+    """A short axis along which an operand is stacked. Taken column by column, it need not be."""
+    if node.ndim < 2 or node.size < _SMALLEST_UNSTACKED or not is_elementwise(node):
+        return None
+    for x in Rows([node], node.shape).border:
+        order = axis_order(x)
+        whole = x.args[0] if order else x
+        if x.shape == node.shape and whole.op == "assemble" and len(whole.args) <= _MOST_COLUMNS:
+            for axis, length in enumerate(whole.shape):
+                rest = whole.shape[:axis] + whole.shape[axis + 1 :]
+                if length == len(whole.args) and all(part.shape == rest for part in whole.args):
+                    return order.index(axis) if order else axis
+    return None
 
 
 def _signed(term: Term) -> tuple[Node, Array] | None:

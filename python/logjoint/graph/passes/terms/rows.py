@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from logjoint.graph.node import Array, Node
+from logjoint.graph.ops.indexing import flat_positions, has_fixed_rows
 from logjoint.graph.ops.movement import broadcast_to
 from logjoint.graph.passes.ranges import Ranges
 from logjoint.graph.passes.row_terms import (
@@ -22,8 +23,8 @@ from logjoint.graph.passes.terms.row_layouts import best_layout
 from logjoint.graph.passes.terms.table_order import bands_among
 
 _FEWEST_ROWS = 32
-_STREAMS = 16
-_MOST_LIVE = 0.75
+_STREAMS, _SHORTEST_TABLE_ROW = 16, 4
+_MOST_LIVE, _MOST_LIVE_IN_TABLE = 0.75, 0.6
 _SIMPLE_OP, _FUNCTION = 0.25, 2.5  # cycles for a row
 
 
@@ -42,10 +43,14 @@ class _Cluster(NamedTuple):
         return self.terms[0].node.size
 
     @property
+    def has_broadcast(self) -> bool:
+        return any(x.size < self.size and not x.is_constant for x in self.rows.border)
+
+    @property
     def indices(self) -> list[Array]:
         """What the rows pick from tables, if they could be put in another order."""
         rows = self.rows
-        if not rows.inside or len(rows.shape) > 1 or self.size < _FEWEST_ROWS or not rows.atoms:
+        if not rows.inside or self.has_broadcast or self.size < _FEWEST_ROWS or not rows.atoms:
             return []
         return [atom.column for atom in rows.atoms.values() if atom.kind == "index"]
 
@@ -104,8 +109,8 @@ def _without_idle_rows(cluster: _Cluster, ranges: Ranges) -> list[_Cluster]:
     rows = (costly := _Cluster.of(terms)).rows
     if not 0 < live.size <= _MOST_LIVE * cluster.size or rows.atoms is None:
         return [cluster]
-    has_broadcast = any(x.size < cluster.size and not x.is_constant for x in rows.atoms)
-    if has_broadcast or all(node.op in SIMPLE_OPS for node in rows.inside):
+    gains_little = costly.has_broadcast and live.size > _MOST_LIVE_IN_TABLE * cluster.size
+    if gains_little or all(node.op in SIMPLE_OPS for node in rows.inside):
         return [cluster]
     guards = [term for term in cluster.terms if is_guard(term.node)]
     return [_Cluster.of(each) for each in (costly.at(live), guards) if each]
@@ -117,8 +122,7 @@ def _merged(cluster: _Cluster) -> _Cluster:
         return cluster
     # Weights rule out logarithms of products, and merging turns broadcasts into gathers.
     has_product = any(term.node.op in LOGARITHMS and not term.weights.ndim for term in terms)
-    has_broadcast = any(x.size < cluster.size and not x.is_constant for x in rows.atoms)
-    gain = 3 if has_broadcast else 1.8 if has_product else 1.2
+    gain = 3 if cluster.has_broadcast else 1.8 if has_product else 1.2
     equal = partition(
         [atom.column for atom in rows.atoms.values()], cluster.size, cluster.size / gain
     )
@@ -156,7 +160,7 @@ def _in_table_order(cluster: _Cluster, ranges: Ranges) -> tuple[list[Term], _Clu
 
 def _by_group(cluster: _Cluster, ranges: Ranges) -> list[Term]:
     if not (indices := cluster.indices):
-        return cluster.terms
+        return cluster.terms if cluster.rows.atoms else _as_table(cluster)
     is_regular = all(ranges[term.node].is_regular for term in cluster.terms)
     layout = best_layout(indices, cluster.work, may_invent_rows=is_regular)
     if layout is None:
@@ -166,6 +170,22 @@ def _by_group(cluster: _Cluster, ranges: Ranges) -> list[Term]:
         return atom.at(layout.rows_for(atom.column) if atom.kind == "index" else layout.rows)
 
     return cluster.remade(arranged, layout.rows, layout.is_real)
+
+
+def _as_table(cluster: _Cluster) -> list[Term]:
+    """Rows that must keep their order become a table, if groups of one size follow each other."""
+    terms, rows = cluster
+    if len(rows.shape) != 1 or cluster.size < _FEWEST_ROWS:
+        return terms
+    indices = (flat_positions(x) for x in rows.border if x.op == "gather" and has_fixed_rows(x))
+    for index in indices:
+        length = int(np.argmax(index != index[0]))
+        if length >= _SHORTEST_TABLE_ROW and cluster.size % length == 0:
+            table = np.arange(cluster.size).reshape(-1, length)
+            if (index[table] == index[table[:, :1]]).all():
+                every = Rows([term.node for term in terms], rows.shape, takes_any=True)
+                return _Cluster(terms, every).at(table)
+    return terms
 
 
 def _repeats_closely(index: Array) -> bool:

@@ -1,0 +1,78 @@
+"""Products, reshapes and stacks that are fused with the work around them keep the result."""
+
+import numpy as np
+import pytest
+
+import logjoint as lj
+from graph.rewrite_checks import N, X, Y, assert_matches, density_of
+
+RNG = np.random.default_rng(2)
+TIMES, BLOCKS = RNG.uniform(size=N), RNG.normal(size=(6, 100, 7))
+PERSON, ITEM = np.divmod(np.arange(N), 30)
+SORTED = np.sort(RNG.integers(5, size=N))
+WINDOWS = np.arange(40)[:, None] + np.arange(14)
+
+
+def hidden(x):
+    return np.tanh(X @ x[:18].reshape(3, 6))
+
+
+def density_and_check(values, size):
+    def total(x):
+        each = values(x)
+        return np.sum(np.sin(each + np.resize(Y, each.shape)))
+
+    density = density_of(lambda x: lj.factor("f", total(x)), size)
+    assert_matches(density, total, RNG.normal(size=size) / 3)
+    return density.explain()
+
+
+PRODUCTS = {
+    "bases": (lambda x: np.exp(TIMES[:, None] * x[:9]) @ x[9:], 18),
+    "bases in rows": (lambda x: x[9:] @ np.exp(TIMES * x[:9, None]), 18),
+    "a design for each group": (lambda x: np.einsum("pnk,pk->pn", BLOCKS, x.reshape(6, 7)), 42),
+    "a second layer": (lambda x: hidden(x) @ x[18:].reshape(6, 3), 36),
+    "a second layer in rows": (lambda x: x[18:].reshape(3, 6) @ hidden(x).T, 36),
+    "windows": (lambda x: x[WINDOWS] @ x[-14:], 70),
+    "totals by group": (lambda x: np.exp(X @ x) @ np.eye(20)[PERSON], 3),
+}
+
+
+@pytest.mark.parametrize("name", PRODUCTS)
+def test_a_thin_product_is_no_call(name):
+    assert "routine" not in density_and_check(*PRODUCTS[name])
+
+
+def pairs(x):
+    return (x[:120].reshape(20, 6)[PERSON] * x[120:].reshape(30, 6)[ITEM]).sum(1)
+
+
+TABLES = {
+    "made long": (lambda x: (x[:20, None] * x[20:50]).ravel() + x[50] * TIMES, 51),
+    "made wide": (lambda x: (x[PERSON] * x[20 + ITEM]).reshape(20, 30) + x[50] * Y[:30], 51),
+    "wide indices": (lambda x: x[PERSON.reshape(20, 30)] * x[20:][ITEM.reshape(20, 30)], 50),
+    "an effect for each row": (lambda x: x[:20][PERSON] * x[20:50][ITEM] + x[50:], 50 + N),
+    "factors in long form": (pairs, 300),
+    "several responses": (lambda x: X @ x[:12].reshape(3, 4) + x[12] * TIMES[:, None], 13),
+}
+
+
+@pytest.mark.parametrize("name", TABLES)
+def test_a_full_table_needs_no_gathers(name):
+    assert "[constant" not in density_and_check(*TABLES[name])
+
+
+@pytest.mark.parametrize("length", [N, N - 7])
+def test_long_runs_are_added_up_in_blocks(length):
+    program = density_and_check(lambda x: x[:5][SORTED[:length]] * x[5:], 5 + length)
+    assert f"loop [{length // 16}, 16]" in program
+
+
+def test_a_nan_stays_in_its_own_run():
+    def totals(x):
+        return np.bincount(SORTED, np.log(x))
+
+    x = RNG.uniform(1, 2, N)
+    x[np.argmax(SORTED == 2)] = -1
+    density = density_of(lambda x: lj.factor("f", totals(x)[1]), N)
+    assert density(x) == pytest.approx(np.log(x[SORTED == 1]).sum())
