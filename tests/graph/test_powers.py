@@ -59,3 +59,25 @@ def test_a_base_that_cancels_is_zero():
     x = np.r_[0.05, np.linspace(1, 9, 60)]
     assert (x * (1 / x) != 1).any()
     assert density_of(lambda x: lj.factor("f", total(x)), 61)(x) == 0
+
+
+LAGS = np.abs(np.subtract.outer(np.arange(50), np.arange(50)))
+
+
+@pytest.mark.parametrize("base", [-0.9, 0.0, 1e-9, 1.01])
+@pytest.mark.parametrize("counts", [LAGS, LAGS * 30, LAGS + 1.0, 45], ids=range(4))
+def test_large_whole_exponents(base, counts):
+    density = density_of(lambda x: lj.factor("f", np.sum(x[0] ** counts * Y[:50])), 1)
+    value, (slope,) = density.value_and_grad(np.array([base]))
+    slopes = counts * base ** np.maximum(counts - 1, 0)
+    assert value == pytest.approx(np.sum(base**counts * Y[:50]), rel=1e-12)
+    assert slope == pytest.approx(np.sum(slopes * Y[:50]), rel=1e-12)
+    assert "formula" not in density.explain()
+
+
+def test_negative_whole_exponents_of_a_negative_base(fallbacks):
+    def total(x):
+        return np.sum((x[0] - DOSES) ** -LAGS[3, :30].repeat(2))
+
+    assert_matches(density_of(lambda x: lj.factor("f", total(x)), 1), total, np.array([-1.1]))
+    assert not fallbacks

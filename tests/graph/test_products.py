@@ -68,6 +68,27 @@ def test_long_runs_are_added_up_in_blocks(length):
     assert f"loop [{length // 16}, 16]" in program
 
 
+def test_only_the_imputed_cells_of_a_design_are_moved():
+    missing = RNG.uniform(size=X.shape) < 0.05
+
+    def predictor(x):
+        filled = X.copy() if isinstance(x, np.ndarray) else lj.asarray(X)
+        filled[missing] = x[3:]
+        return filled @ x[:3]
+
+    program = density_and_check(predictor, 3 + missing.sum())
+    assert "[constant" not in program.split(f"loop [{N}]")[-1].split("loop")[0]
+
+
+def test_one_chance_of_each_row_is_chosen_without_a_gather():
+    def chances(x):
+        odds = np.exp(X @ x.reshape(3, 4))
+        table = np.column_stack([np.ones(N), odds]) / (1 + odds.sum(1, keepdims=True))
+        return table[np.arange(N), SORTED]
+
+    assert "[constant" not in density_and_check(chances, 12)
+
+
 def test_a_nan_stays_in_its_own_run():
     def totals(x):
         return np.bincount(SORTED, np.log(x))

@@ -82,6 +82,12 @@ def stick_breaking(y=X):
     lj.factor("y", logsumexp(terms, axis=1).sum())
 
 
+def joined(y=X):
+    level, slopes = np.r_[0, normal("steps", N - 4), 1:3, [normal("last")]], normal("slopes", 3, 2)
+    table = np.c_[level, y, level**2] @ np.c_[np.ones(3), slopes]
+    lj.sample("y", lj.Normal(table.sum(1) + np.r_[slopes, slopes].ravel(), 1), obs=y)
+
+
 def choices(frame=FRAME):
     logits = np.column_stack([np.zeros(N), frame[["x", "w"]].values @ normal("beta", 2, 2)])
     lj.sample("g", lj.Categorical(probs=softmax(logits, axis=-1)), obs=frame["g"])
@@ -132,7 +138,7 @@ def correlated_pairs(y=PAIRS):
 
 MODELS = [
     *(kalman_filter, gaussian_process, spatial, disease_states, advertising, stick_breaking),
-    *(choices, regression_on_a_frame, epidemic, imputation, threshold, correlated_pairs),
+    *(joined, choices, regression_on_a_frame, epidemic, imputation, threshold, correlated_pairs),
 ]
 
 

@@ -22,7 +22,15 @@ from logjoint.graph.passes.functions.exponentials import merge_exponentials
 from logjoint.graph.passes.ranges import Ranges
 from logjoint.graph.passes.records import with_records
 from logjoint.graph.passes.rewrite import rewrite
-from logjoint.graph.passes.rules import bounded, gathers, products, short_axes, simplify, transposes
+from logjoint.graph.passes.rules import (
+    bounded,
+    gathers,
+    products,
+    scatters,
+    short_axes,
+    simplify,
+    transposes,
+)
 from logjoint.graph.passes.sparse_scans import with_sparse_scans
 from logjoint.graph.passes.terms.regroup import regroup_terms
 from logjoint.graph.passes.vectorise import vectorise
@@ -54,7 +62,8 @@ def _rules(passes: Passes, ranges: Ranges, of_adjoints: bool = False) -> dict[st
     tables: list[dict[str, list[Rule]]] = []
     if "simplify" in passes:
         finite = bounded.rules(ranges, of_adjoints)
-        tables += [finite, transposes.RULES, gathers.RULES, products.RULES, simplify.RULES]
+        tables += [finite, transposes.RULES, gathers.RULES, scatters.RULES]
+        tables += [products.RULES, simplify.RULES]
     if "short_axes" in passes:
         tables.append(short_axes.RULES_FOR_ADJOINTS if of_adjoints else short_axes.RULES)
     if "elementary" in passes and of_adjoints:

@@ -18,7 +18,7 @@ from logjoint.graph.node import (
     topological,
 )
 from logjoint.graph.ops.indexing import flat_positions, gather, has_fixed_rows
-from logjoint.graph.ops.movement import reshape
+from logjoint.graph.ops.movement import reshape, source_of_reshapes
 from logjoint.graph.ops.products import design
 from logjoint.graph.plain import repeated, unique
 
@@ -84,12 +84,13 @@ def _atom(node: Node, shape: Shape, takes_any: bool) -> Atom | None:
 
     if node.is_constant:
         return Atom("data", flat(node.attr))
-    if node.op == "design" and node.shape == shape:
-        matrix, coefficients = node.args
+    source = source_of_reshapes(node)
+    if source.op == "design" and node.shape == shape:
+        matrix, coefficients = source.args
         return Atom("design", matrix.attr.reshape(node.size, -1), coefficients)
-    if node.op == "gather" and has_fixed_rows(node):
-        table = node.args[0]
-        return Atom("index", flat(flat_positions(node)), reshape(table, (table.size,)))
+    if source.op == "gather" and has_fixed_rows(source):
+        table, cells = source.args[0], flat_positions(source).reshape(node.shape)
+        return Atom("index", flat(cells), reshape(table, (table.size,)))
     if takes_any or node.size < math.prod(shape):
         return Atom("index", flat(np.arange(node.size).reshape(node.shape)), reshape(node, (-1,)))
     return None

@@ -14,7 +14,7 @@ from logjoint.graph.tracing.dispatch import UFUNCS, Implementation, implements
 from logjoint.graph.tracing.faults import TracingError, caret_for_power
 from logjoint.graph.tracing.traced import Traced, applied, as_node, as_traced, common_dtype
 
-_LARGEST_PRODUCT_POWER = 32
+_LARGEST_PRODUCT_POWER, _LARGEST_IN_ARRAY = 32, 1023
 _LARGEST_CHEAP_POWER = 3  # Past it, exp(y log x) does better for an array of exponents.
 _SHIFTS: dict[str, Callable[..., Any]] = {"add": np.add, "sub": np.subtract}
 
@@ -121,7 +121,7 @@ def _fixed_power(x: Traced, exponent: Any) -> Traced | None:
             return None
         result = _whole_power(sqrt(x), int(2 * size)) if size % 1 else _whole_power(x, int(size))
         return result if number > 0 else 1.0 / result
-    if not (exponent == np.clip(np.floor(exponent), 0, _LARGEST_PRODUCT_POWER)).all():
+    if not (exponent == np.clip(np.floor(exponent), 0, _LARGEST_IN_ARRAY)).all():
         return None
     whole = exponent.astype(int)
     result = as_traced(np.ones(np.broadcast_shapes(x.shape, whole.shape), x.dtype))
@@ -142,10 +142,19 @@ def power(x: Traced, y: Traced) -> Traced:
     if dtype is INT:
         return Traced(rint(formula("power", x, y)).node, INT)
     if y.dtype is not FLOAT and not (x.node.is_constant and np.all(x.node.value > 0)):
-        return formula("power", x, y)  # a negative base is to be expected
+        return _signed_power(x, y)
     if x.shape or y.shape or (x.node.is_constant and y.node.is_constant):
         return _real_power(x, y)
     return Traced(Node("deferred", (x.node, y.node), (), _SCALAR_POWER))
+
+
+def _signed_power(x: Traced, count: Traced) -> Traced:
+    """A whole exponent, with which a negative base is to be expected."""
+    odd = count % 2
+    even_part = ((count - odd) * abs(x).log()).exp()
+    return Traced(
+        g.optimistic((even_part * where(odd, x, 1.0)).node, formula("power", x, count).node)
+    )
 
 
 def _real_power(x: Traced, y: Traced) -> Traced:

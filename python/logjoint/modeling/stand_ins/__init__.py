@@ -115,6 +115,19 @@ class _Replaced(_StandIn):
         return _made(result, given, sys._getframe(1), is_data)
 
 
+class _Joiner(_StandIn):
+    """`np.r_` or `np.c_`, which would take a traced array apart into its elements."""
+
+    def __getitem__(self, key: Any) -> Any:
+        items = key if isinstance(key, tuple) else (key,)
+        if any(isinstance(x, str) for x in items) or not any(map(is_traced, items)):
+            return self.__wrapped__[key]
+        arrays = [as_traced(np.r_[x] if isinstance(x, slice) else x) for x in items]
+        if self.__wrapped__ is np.r_:
+            return np.concatenate([np.atleast_1d(x) for x in arrays])
+        return np.concatenate([x.reshape(-1, 1) if x.ndim < 2 else x for x in arrays], axis=-1)
+
+
 class _PandasFunction(_StandIn):
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         from logjoint.graph.tracing.labelled import guarded
@@ -185,6 +198,8 @@ def stand_in(value: Any) -> Any:
     """What a model should see in place of a global: mostly, the value itself."""
     if isinstance(value, ModuleType):
         return _one(_Module, value.__name__) if value.__name__ in _MODULES else value
+    if value is np.r_ or value is np.c_:
+        return _one(_Joiner, value)
     if not callable(value):
         return value
     if type(value).__module__.startswith("scipy.stats."):

@@ -4,21 +4,17 @@ import numpy as np
 
 from logjoint.graph.builder import Rule
 from logjoint.graph.node import Array, Node, apply, constant, is_elementwise, make
-from logjoint.graph.ops.elementwise import where
-from logjoint.graph.ops.indexing import flat_positions, gather, has_fixed_rows, row_numbers, scatter
+from logjoint.graph.ops.indexing import flat_positions, gather, has_fixed_rows, row_numbers
 from logjoint.graph.ops.movement import (
     broadcast_to,
     evenly_picked,
     reshape,
-    rows,
     source_of_reshapes,
     strided,
 )
-from logjoint.graph.ops.reduction import reduce_sum
 from logjoint.graph.passes.row_terms import Rows
 from logjoint.graph.strides import placement, positions, reach, row_major
 
-_BLOCK, _LEAST_SHARE_IN_BLOCKS = 16, 0.7
 _MOST_PICKED_OF_MATRIX = 0.6
 
 
@@ -138,25 +134,8 @@ def _steady_along_an_axis(node: Node) -> Node | None:
     return None
 
 
-def _scatter_in_blocks(node: Node) -> Node | None:
-    """Where long runs add to one element, each addition would wait for the last."""
-    x, index = node.args
-    if x.ndim != 1 or x.size < 8 * _BLOCK or not has_fixed_rows(node):
-        return None
-    targets, count = row_numbers(index), x.size // _BLOCK
-    blocks = targets[: count * _BLOCK].reshape(count, _BLOCK)
-    leaders = blocks[:, _BLOCK // 2]
-    is_led = blocks == leaders[:, None]
-    if is_led.mean() < _LEAST_SHARE_IN_BLOCKS:
-        return None
-    sums = reduce_sum(where(is_led, reshape(rows(x, 0, blocks.size), blocks.shape), 0.0), 1)
-    rest = np.append(np.flatnonzero(~is_led), np.arange(blocks.size, x.size))
-    return scatter(sums, leaders, node.size) + scatter(gather(x, rest), targets[rest], node.size)
-
-
 RULES: dict[str, list[Rule]] = {
     "gather": [_steady_along_an_axis, _gather, _subset_of_rows],
-    "scatter": [_scatter_in_blocks],
     "view": [_view_within_rows],
     **{op: [_reduction_within_rows] for op in ("sum", "max", "logsumexp")},
 }

@@ -78,11 +78,14 @@ def _minds_its_shape(x: Node) -> bool:
 def _reshaped_work(node: Node, shape: Shape, depth: int) -> Node | None:
     args = []
     for x in node.args:
-        if x.is_constant and x.shape:
-            x = broadcast_to(x, node.shape)
-        if x.shape and (x.shape != node.shape or not (x := _reshaped(x, shape, depth))):
+        if not x.shape:
+            args.append(x)
+        elif x.is_constant:
+            args.append(reshape(broadcast_to(x, node.shape), shape))
+        elif x.shape == node.shape and (moved := _reshaped(x, shape, depth)):
+            args.append(moved)
+        else:
             return None
-        args.append(x)
     return apply(node.op, *args, attr=node.attr)
 
 

@@ -99,7 +99,7 @@ def scattered_product(matrix: Node, coefficients: Node) -> Node | None:
     """A few long rows that each add up their own part of a vector, entry by entry."""
     values, sample = matrix.attr, _sample(matrix.attr)
     # A column of zeros would hide a NaN.
-    if not _pays(np.count_nonzero(sample), 2 * sample.size, False) or not values.any(0).all():
+    if not _pays(int(np.count_nonzero(sample)), 2 * sample.size, False) or not values.any(0).all():
         return None
     row, column = np.nonzero(values)
     return scatter(gather(coefficients, column) * constant(values[row, column]), row, len(values))

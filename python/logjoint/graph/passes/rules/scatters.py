@@ -1,0 +1,60 @@
+"""Local rules that make scatters, or make them shorter."""
+
+import numpy as np
+
+from logjoint.graph.builder import Rule
+from logjoint.graph.node import Node, remake
+from logjoint.graph.ops.elementwise import where
+from logjoint.graph.ops.indexing import gather, has_fixed_rows, row_numbers, scatter
+from logjoint.graph.ops.movement import (
+    concatenate,
+    reshape,
+    rows,
+    zeros,
+)
+from logjoint.graph.ops.reduction import reduce_sum
+
+_BLOCK, _LEAST_SHARE_IN_BLOCKS = 16, 0.7
+_SMALLEST_FILLED, _MOST_PARTS, _MOST_FILLED = 64, 16, 0.4
+
+
+def _mostly_data(node: Node) -> Node | None:
+    """Data with a few cells filled in, as by imputation: only those cells need to be moved."""
+    table, index = node.args
+    parts = table.args
+    if table.op != "assemble" or len(parts) > _MOST_PARTS or node.size < _SMALLEST_FILLED:
+        return None
+    varying = [x for x in parts if not x.is_constant]
+    is_vector = {x.ndim for x in (table, *parts)} == {1}
+    if len(varying) == len(parts) or not is_vector or not has_fixed_rows(node):
+        return None
+    starts = np.cumsum([0, *(x.size for x in parts)]).tolist()
+    if starts[-1] != table.size or list(table.attr) != [(at, (1,)) for at in starts[:-1]]:
+        return None
+    varies = np.repeat([not x.is_constant for x in parts], np.diff(starts))
+    picked = row_numbers(index).ravel()
+    filled = np.flatnonzero(varies[picked])
+    if filled.size > _MOST_FILLED * node.size:
+        return None
+    data = remake(table, [x if x.is_constant else zeros(x.shape) for x in parts])
+    values = gather(concatenate(varying), (np.cumsum(varies) - 1)[picked[filled]])
+    return gather(data, index) + reshape(scatter(values, filled, node.size), node.shape)
+
+
+def _scatter_in_blocks(node: Node) -> Node | None:
+    """Where long runs add to one element, each addition would wait for the last."""
+    x, index = node.args
+    if x.ndim != 1 or x.size < 8 * _BLOCK or not has_fixed_rows(node):
+        return None
+    targets, count = row_numbers(index), x.size // _BLOCK
+    blocks = targets[: count * _BLOCK].reshape(count, _BLOCK)
+    leaders = blocks[:, _BLOCK // 2]
+    is_led = blocks == leaders[:, None]
+    if is_led.mean() < _LEAST_SHARE_IN_BLOCKS:
+        return None
+    sums = reduce_sum(where(is_led, reshape(rows(x, 0, blocks.size), blocks.shape), 0.0), 1)
+    rest = np.append(np.flatnonzero(~is_led), np.arange(blocks.size, x.size))
+    return scatter(sums, leaders, node.size) + scatter(gather(x, rest), targets[rest], node.size)
+
+
+RULES: dict[str, list[Rule]] = {"gather": [_mostly_data], "scatter": [_scatter_in_blocks]}
