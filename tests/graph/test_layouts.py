@@ -261,3 +261,24 @@ def test_equal_rows_merge_beside_a_matrix_of_one_element():
         lj.sample("y", lj.NegativeBinomial(*parameters(x)), obs=counts)
 
     assert_matches(density_of(likelihood, 2), exact, RNG.normal(size=2))
+
+
+PIECES = {
+    "padded": lambda x: np.pad(x, (1, 2)),
+    "rolled": lambda x: np.roll(x, 1) * x,
+    "inserted": lambda x: np.insert(x, 50, x[0] * x[1]),
+    "clamped": lambda x: x[np.clip(np.arange(120) - 2, 0, 100)],
+    "a column of zeros": lambda x: np.pad(x.reshape(40, 3), ((0, 0), (1, 0))),
+    "rolled rows": lambda x: np.roll(x.reshape(10, 12), 3, axis=0),
+}
+
+
+@pytest.mark.parametrize("name", PIECES)
+def test_a_few_even_pieces_need_no_gather(name):
+    def terms(x):
+        moved = PIECES[name](x)
+        return np.sin(np.cumsum(moved, axis=-1) + np.resize(Y, moved.shape))
+
+    density = factor_of(terms, 120)
+    assert "[constant" not in density.explain()
+    assert_is_sum_of(density, terms)

@@ -122,7 +122,9 @@ class Ranges:
         is_regular = all(map(_IS_REGULAR, args))
         if node.op == "where" and _tests_for_positive(*node.args[:2]):
             args[1] = Range(max(args[1].lowest, TINY), max(args[1].highest, TINY), is_regular)
-        if node.op in _BOUNDS:
+        if node.op == "sub" and node.args[1].op == "expit" and number(node.args[0]) == 1:
+            lowest, highest, _ = args[1]
+        elif node.op in _BOUNDS:
             lowest, highest = _BOUNDS[node.op](*args)
             is_regular &= args[-1].lowest >= _DOMAINS.get(node.op, -INFINITY)
         elif node.op == "gather":

@@ -35,12 +35,14 @@ def _switched_off(ranges: Ranges, node: Node) -> Node | None:
 
 
 def _log_of_factors(ranges: Ranges, node: Node) -> Node | None:
-    """The logarithm of a product, if that of each factor takes no function for each row."""
+    """The logarithm of a product, if those of its factors take fewer functions for each row."""
     (x,) = node.args
     if x.op not in ("mul", "square") or x.size < _FEWEST_ROWS:
         return None
     sign, powers = factors_of(x)
-    if sign < 0 or not all(has_cheap_log(f, x.size, ranges) for f in powers):
+    costly = [power for f, power in powers.items() if not has_cheap_log(f, x.size, ranges)]
+    saves_exp = costly == [1] and any(f.op == "exp" and f.size == x.size for f in powers)
+    if sign < 0 or (costly and not saves_exp):
         return None
     first, *rest = (apply("log", f) * float(power) for f, power in powers.items())
     return sum(rest, first)

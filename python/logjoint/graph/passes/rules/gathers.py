@@ -7,6 +7,7 @@ from logjoint.graph.node import Array, Node, apply, constant, is_elementwise, ma
 from logjoint.graph.ops.indexing import flat_positions, gather, has_fixed_rows, row_numbers
 from logjoint.graph.ops.movement import (
     broadcast_to,
+    concatenate,
     evenly_picked,
     reshape,
     source_of_reshapes,
@@ -16,6 +17,7 @@ from logjoint.graph.passes.row_terms import Rows
 from logjoint.graph.strides import placement, positions, reach, row_major
 
 _MOST_PICKED_OF_MATRIX = 0.6
+_SMALLEST_IN_PIECES, _MOST_PIECES = 64, 3
 
 
 def push_into_gathers(node: Node) -> Node | None:
@@ -125,17 +127,46 @@ def _subset_of_rows(node: Node) -> Node | None:
 
 def _steady_along_an_axis(node: Node) -> Node | None:
     table, index = node.args
-    if index.ndim < 2 or not index.is_constant:
+    if not index.is_constant:
         return None
     for axis in range(index.ndim):
         first = index.attr.take([0], axis)
-        if first.size < index.size and (index.attr == first).all():
+        is_likely = first.size < index.size and (index.attr.take([-1], axis) == first).all()
+        if is_likely and (index.attr == first).all():
             return broadcast_to(gather(table, first), node.shape)
     return None
 
 
+def _in_pieces(node: Node) -> Node | None:
+    """A few evenly spaced pieces, as padding or rolling leaves them, are joined instead."""
+    table, index = node.args
+    if table.ndim > 1 or not _SMALLEST_IN_PIECES <= node.size <= 2 * table.size:
+        return None
+    for axis in range(index.ndim) if has_fixed_rows(node) else ():
+        picked = row_numbers(index)
+        cuts = _ends_of_even_runs(np.moveaxis(picked, axis, -1)[(0,) * (index.ndim - 1)])
+        pieces = [evenly_picked(table, x) for x in np.split(picked, cuts, axis) if cuts]
+        # Sorted groups are left, since their rows may be merged.
+        if pieces and all(pieces) and 2 * np.count_nonzero(np.bincount(picked.ravel())) > node.size:
+            return concatenate([x for x in pieces if x], axis)
+    return None
+
+
+def _ends_of_even_runs(line: Array) -> list[int]:
+    """Nothing if there are many."""
+    cuts, steps = [0], np.diff(line)
+    while len(cuts) <= _MOST_PIECES:
+        differs = steps[cuts[-1] :] != steps[cuts[-1] : cuts[-1] + 1]
+        if not differs.any():
+            return cuts[1:]
+        run = int(differs.argmax())
+        # A first step unlike the next may be the jump from a piece of one element.
+        cuts.append(cuts[-1] + (1 if run == 1 else run + 1))
+    return []
+
+
 RULES: dict[str, list[Rule]] = {
-    "gather": [_steady_along_an_axis, _gather, _subset_of_rows],
+    "gather": [_steady_along_an_axis, _gather, _subset_of_rows, _in_pieces],
     "view": [_view_within_rows],
     **{op: [_reduction_within_rows] for op in ("sum", "max", "logsumexp")},
 }
