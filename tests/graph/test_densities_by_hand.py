@@ -185,3 +185,44 @@ def test_a_matrix_of_signs_picks_two_coefficients(odd_row):
     density = density_of(lambda x: lj.factor("f", terms(x)), 20)
     assert_matches(density, lambda x: terms(x).sum(), RNG.normal(size=20))
     assert odd_row != [1, -1] or "[row" not in density.explain()
+
+
+DAYS = np.arange(21.0)
+INCOMPLETE = {
+    "gammainc": lambda a, b: special.gammainc(a, b * DAYS),
+    "gammaincc": lambda a, b: special.gammaincc(a, b * DAYS),
+    "betainc": lambda a, b: special.betainc(a, b, (DAYS / 20) ** b),
+    "stdtr": lambda a, b: special.stdtr(a, b * (DAYS - 10)),
+    "gamma": lambda a, b: special.gamma(a + b * DAYS / 4),
+}
+
+
+@pytest.mark.parametrize("x", [(0.7, -0.3), (-0.5, 0.2)])
+@pytest.mark.parametrize("name", INCOMPLETE)
+def test_gamma_and_beta_functions_up_to_their_ends(name, x, fallbacks):
+    def total(x):
+        return np.sum(np.cos(DAYS) * INCOMPLETE[name](*np.exp(x)))
+
+    density = density_of(lambda x: lj.factor("f", total(x)), 2)
+    assert_matches(density, total, np.array(x))
+    assert not fallbacks
+    assert f"formula {name}(" not in density.explain()
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: special.gammainc(2, x),
+        lambda x: special.gammaincc(x, 0.0),
+        lambda x: special.betainc(2, 3, 1 - x),
+    ],
+)
+def test_they_are_nan_past_their_ends(function):
+    density = density_of(lambda x: lj.factor("f", function(x[0])), 1)
+    assert np.isnan(function(-0.5))
+    assert density(np.array([-0.5])) == -np.inf
+
+
+def test_the_gamma_function_of_a_negative_number():
+    density = density_of(lambda x: lj.factor("f", special.gamma(x[0])), 1)
+    assert_matches(density, lambda x: special.gamma(x[0]), np.array([-1.5]))

@@ -4,12 +4,15 @@ A ufunc, of SciPy or of NumPy, that has a formula of its name in the C++ core go
 """
 
 import math
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from logjoint._core import formula_names
+from logjoint.graph import build as g
+from logjoint.graph.tracing.concrete import BOOL
 from logjoint.graph.tracing.dispatch import UFUNCS, implements
 from logjoint.graph.tracing.traced import Traced
 from logjoint.graph.tracing.ufuncs import formula, lane_op, ufunc, where
@@ -52,6 +55,40 @@ def _binomial_coefficient(n: Traced, k: Traced) -> Traced:
     return size * _gamma_sign(n + 1) * _gamma_sign(k + 1) * _gamma_sign(n - k + 1)
 
 
+def _or_quicker(name: str, quick: Callable[..., Traced]) -> Callable[..., Traced]:
+    """The formula of this name runs on one number at a time, and `quick` on lanes."""
+
+    def function(*args: Traced) -> Traced:
+        exact = formula(name, *args)
+        return (
+            exact if exact.node.is_constant else Traced(g.optimistic(quick(*args).node, exact.node))
+        )
+
+    return function
+
+
+def _tail(name: str, x: Traced, parameters: tuple[Any, ...], at_ends: dict[float, float]) -> Traced:
+    """Bins often start at an end of the support, where a tail's logarithm has no slope."""
+    tests = {end: Traced(g.equal_passing_nan(x.node, end), BOOL) for end in at_ends}
+    inside = x
+    for is_end in tests.values():
+        inside = where(is_end, 0.5, inside)
+    for end in at_ends:  # Past it a tail is 0 or 1, but SciPy's function is NaN.
+        inside = where(inside < end if end else inside > end, inside, np.nan)
+    result = formula(name, inside, *parameters).exp()
+    for end, is_end in tests.items():
+        result = result * ~is_end + at_ends[end] * is_end
+    return result
+
+
+_ON_LANES: dict[str, Callable[..., Traced]] = {
+    "gamma": lambda x: lane_op("lgamma", x).exp(),
+    "gammainc": lambda a, x: _tail("gamma.logcdf", x, (a, 1.0), {0.0: 0.0}),
+    "gammaincc": lambda a, x: _tail("gamma.logsf", x, (a, 1.0), {0.0: 1.0}),
+    "betainc": lambda a, b, x: _tail("beta.logcdf", x, (a, b), {0.0: 0.0, 1.0: 1.0}),
+    "stdtr": lambda df, x: formula("student_t.logcdf", x, df, 0.0, 1.0).exp(),
+}
+UFUNCS.update({name: _or_quicker(name, quick) for name, quick in _ON_LANES.items()})
 UFUNCS.update(
     {
         name: partial(formula, name)
