@@ -7,12 +7,26 @@ import numpy as np
 
 import logjoint as lj
 
-from . import density_spellings, loop_spellings, matrix_spellings, ported_spellings, spellings
+from . import (
+    density_spellings,
+    loop_spellings,
+    matrix_spellings,
+    ported_spellings,
+    spellings,
+    table_spellings,
+)
 from .native import gradient_seconds
 from .timing import duration, print_table
 
 GOAL, TURNS = 1.5, 4
-_MODULES = (spellings, loop_spellings, ported_spellings, matrix_spellings, density_spellings)
+_MODULES = (
+    spellings,
+    loop_spellings,
+    ported_spellings,
+    matrix_spellings,
+    density_spellings,
+    table_spellings,
+)
 GROUPS = {name: group for module in _MODULES for name, group in module.GROUPS.items()}
 
 

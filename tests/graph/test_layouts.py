@@ -282,3 +282,38 @@ def test_a_few_even_pieces_need_no_gather(name):
     density = factor_of(terms, 120)
     assert "[constant" not in density.explain()
     assert_is_sum_of(density, terms)
+
+
+@pytest.mark.parametrize("shape", [(4, 5, 30), (20, 15, 2), (2, 3, 10, 10)])
+def test_a_full_array_in_long_form_needs_no_gathers(shape):
+    *_, i, j, k = np.indices(shape).reshape(len(shape), -1)
+    *_, a, b, c = shape
+
+    def terms(x):
+        first, second, third = np.split(x, [a * b, a * b + b * c])
+        product = first.reshape(a, b)[i, j] * second.reshape(b, c)[j, k]
+        return np.sin(product + third.reshape(a, c)[i, k] + Y)
+
+    density = factor_of(terms, a * b + b * c + a * c)
+    assert "[constant" not in density.explain()
+    assert_is_sum_of(density, terms)
+
+
+SCALES = {
+    "indicators": lambda x: np.exp(np.eye(4)[GROUP % 4] @ x),
+    "dummies": lambda x: np.exp(x[0] + x[1] * HITS),
+    "select": lambda x: np.select([k == GROUP % 4 for k in range(4)], list(np.exp(x))),
+}
+
+
+@pytest.mark.parametrize("name", SCALES)
+def test_a_scale_with_few_values_lets_the_rows_collapse(name):
+    def likelihood(x):
+        lj.sample("y", lj.Normal(X @ x[:3], SCALES[name](x[3:])), obs=Y)
+
+    def exact(x):
+        return stats.norm.logpdf(Y, X @ x[:3], SCALES[name](x[3:])).sum()
+
+    density = density_of(likelihood, 7)
+    assert longest_loop(density) < 50
+    assert_matches(density, exact, RNG.normal(size=7) / 3)

@@ -53,6 +53,8 @@ class FeatureWriter(RecurrenceWriter):
         scales = [
             lambda: f"np.exp(np.tanh({self.array(())}))",
             lambda: f"np.exp(np.tanh({self.array(('J',))}))[index(0, N, J)]",
+            lambda: f"np.exp(np.tanh(coarse({seed}, (N, 1)) @ {self.array(('1',))}))",
+            lambda: f"np.where(flags({seed}, N), 1 + {self.array(())} ** 2, 0.7)",
             lambda: f"positive({seed}, N)",
             lambda: f"positive({seed}, N) * (1 + {self.array(())} ** 2)",
         ]

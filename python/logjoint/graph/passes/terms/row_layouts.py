@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from logjoint.graph.node import Array
+from logjoint.graph.node import Array, Shape
 from logjoint.graph.passes.row_terms import Partition, partition
 
 _RUNS_IN_BLOCK = 256
 _RUN_LENGTHS = (2, 3, 4, 6, 8, 12, 16, 24, 32, 64, 128)
-_SHORTEST_ALONG_LANES = 32
+_SHORTEST_ALONG_LANES, _LONGEST_NATURAL_AXIS = 32, 1 << 16
 # In cycles for a row: a gather with its scatter, and a share in a run's.
 GATHER, _IN_RUN = 3.5, 0.3
 _RUN_ALONG_LANES = 12  # to start it, and to add its lanes up
@@ -45,6 +45,21 @@ def best_layout(indices: list[Array], work: float, may_invent_rows: bool) -> Lay
         if grid and (may_invent_rows or grid.is_real.all()):
             return grid
     return runs and _in_runs(*runs)
+
+
+def natural_shape(indices: list[Array]) -> Shape | None:
+    """That of an array of which the rows are the cells, if each index steps evenly along it."""
+    shape: Shape = ()
+    while (count := len(indices[0])) > 1:
+        steps = (np.diff(x[:_LONGEST_NATURAL_AXIS]) for x in indices)
+        length = min(int(np.argmax(np.append(x != x[0], True))) + 1 for x in steps)
+        if count % length:
+            return None
+        tables = [x.reshape(-1, length) for x in indices]
+        if not all((x - x[:, :1] == x[0] - x[0, 0]).all() for x in tables):
+            return None
+        shape, indices = (length, *shape), [x[:, 0] for x in tables]
+    return shape
 
 
 def _cost_of_row(work: float, gathers: int, steady: int) -> float:

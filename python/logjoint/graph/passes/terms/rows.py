@@ -19,11 +19,12 @@ from logjoint.graph.passes.row_terms import (
     is_guard,
     partition,
 )
-from logjoint.graph.passes.terms.row_layouts import best_layout
+from logjoint.graph.passes.terms.row_layouts import best_layout, natural_shape
 from logjoint.graph.passes.terms.table_order import bands_among
 
 _FEWEST_ROWS = 32
-_STREAMS, _SHORTEST_TABLE_ROW = 16, 4
+_STREAMS = 16
+_SHORTEST_TABLE_ROW, _SHORTEST_AXIS_FOR_LANES = 4, 8
 _MOST_LIVE, _MOST_LIVE_IN_TABLE = 0.75, 0.6
 _SIMPLE_OP, _FUNCTION = 0.25, 2.5  # cycles for a row
 
@@ -161,6 +162,10 @@ def _in_table_order(cluster: _Cluster, ranges: Ranges) -> tuple[list[Term], _Clu
 def _by_group(cluster: _Cluster, ranges: Ranges) -> list[Term]:
     if not (indices := cluster.indices):
         return cluster.terms if cluster.rows.atoms else _as_table(cluster)
+    # Two axes are a grid in any order of the rows, which the layouts find.
+    shape = natural_shape(indices) if len(indices) > 1 else None
+    if shape and len(shape) > 2 and max(shape) >= _SHORTEST_AXIS_FOR_LANES:
+        return cluster.at(np.arange(cluster.size).reshape(shape))
     is_regular = all(ranges[term.node].is_regular for term in cluster.terms)
     layout = best_layout(indices, cluster.work, may_invent_rows=is_regular)
     if layout is None:

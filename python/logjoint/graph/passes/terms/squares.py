@@ -47,18 +47,18 @@ def collapse_squares(term: Term) -> list[Term] | None:
     if count < _FEWEST_ROWS or term.node.op not in ("square", "mul"):
         return None
     sign, powers = factors_of(term.node)
-    squared = [
-        x
-        for x, power in powers.items()
-        if power == 2 and x.shape == shape and not is_by_group(x, shape)
-    ]
     weights = term.flat_weights()
     direction = 1.0 if weights.min() >= 0 else -1.0
-    if len(squared) != 1 or not (weights * direction >= 0).all():
+    if not (weights * direction >= 0).all():
         return None
-    del powers[squared[0]]
-    affine = affine_form(squared[0])
-    if affine is None or not all(is_by_group(x, shape) for x in powers):
+    squared = [x for x, power in powers.items() if power == 2 and x.shape == shape]
+    forms = {x: form for x in squared if not is_by_group(x, shape) and (form := affine_form(x))}
+    if len(forms) != 1:
+        return None
+    ((residual, affine),) = forms.items()
+    del powers[residual]
+    # The other factors, such as a precision, must prove to have few values.
+    if powers and Rows(list(powers), shape).atoms is None:
         return None
     plan = _plan(affine, list(powers), shape)
     if plan is None:
