@@ -29,6 +29,38 @@ def vectors(N: int = 300, P: int = 8) -> Spellings:
     return spellings([one_site, loop, vmap], Y)
 
 
+def quadratic_forms(N: int = 500, P: int = 3) -> Spellings:
+    Y = np.random.default_rng(4).normal(size=(N, P))
+
+    def priors():
+        factor = lj.sample("factor", lj.LKJCholesky(P, 2))
+        scale = lj.sample("scale", lj.LogNormal(0, 1), shape=P)
+        return lj.sample("mean", lj.Normal(0, 1), shape=(N, P)), scale[:, None] * factor
+
+    def family(Y):
+        mean, factor = priors()
+        lj.sample("y", lj.MultivariateNormal(mean, scale_tril=factor), obs=Y)
+
+    def by_hand(distance):
+        def model(Y):
+            mean, factor = priors()
+            lj.factor("y", -distance(Y - mean, factor) / 2 - N * np.log(np.diag(factor)).sum())
+
+        model.__name__ = distance.__name__
+        return model
+
+    def triangular_solve(offsets, factor):
+        return np.sum(lj.solve_triangular(factor, offsets.T, lower=True) ** 2)
+
+    def general_solve(offsets, factor):
+        return np.sum(offsets.T * np.linalg.solve(factor @ factor.T, offsets.T))
+
+    def einsum(offsets, factor):
+        return np.einsum("ni,ij,nj->", offsets, np.linalg.inv(factor @ factor.T), offsets)
+
+    return spellings([family, *map(by_hand, (triangular_solve, general_solve, einsum))], Y)
+
+
 def known_correlation(N: int = 100) -> Spellings:
     rng = np.random.default_rng(2)
     X, y, C = rng.normal(size=(N, 3)), rng.normal(size=N), np.cov(rng.normal(size=(N, 3 * N)))
@@ -88,4 +120,4 @@ def answers(J: int = 200, K: int = 20) -> Spellings:
     return spellings([table, long_form, indicators, own_log_density], Y)
 
 
-GROUPS = {x.__name__: x for x in (vectors, known_correlation, answers)}
+GROUPS = {x.__name__: x for x in (vectors, quadratic_forms, known_correlation, answers)}

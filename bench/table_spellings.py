@@ -96,7 +96,37 @@ def imputation(N: int = 1000, K: int = 5) -> Spellings:
         logits = np.where(is_missing, 0, X) @ beta + np.bincount(row, missing * beta[column], N)
         lj.sample("y", lj.Bernoulli(logits=logits), obs=y)
 
-    return spellings([filled_matrix, added_by_row], y)
+    def where_missing(y):
+        missing, beta = priors()
+        places = np.cumsum(is_missing).reshape(N, K) * is_missing - is_missing
+        lj.sample("y", lj.Bernoulli(logits=np.where(is_missing, missing[places], X) @ beta), obs=y)
+
+    return spellings([filled_matrix, added_by_row, where_missing], y)
+
+
+def hazards(N: int = 500, T: int = 12) -> Spellings:
+    rng = np.random.default_rng(6)
+    x, last, died = rng.normal(size=N), rng.integers(T, size=N), rng.integers(2, size=N)
+    ends = np.arange(N), last
+
+    def logits():
+        return _normal("period", T) + _normal("beta") * x[:, None]
+
+    def masked_table(died):
+        is_death = (np.arange(T) == last[:, None]) * died[:, None]
+        terms = lj.Bernoulli(logits=logits()).logpdf(is_death)
+        lj.factor("y", terms * (np.arange(T) <= last[:, None]))
+
+    def running_totals(died):
+        table = logits()
+        lj.factor("y", died * table[ends] - np.cumsum(lj.softplus(table), axis=1)[ends])
+
+    def running_products(died):
+        table = logits()
+        survival = np.cumprod(1 - lj.expit(table), axis=1)
+        lj.factor("y", died * table[ends] + np.log(survival[ends]))
+
+    return spellings([masked_table, running_totals, running_products], died)
 
 
 def lags(T: int = 50) -> Spellings:
@@ -115,4 +145,4 @@ def lags(T: int = 50) -> Spellings:
     return spellings([matrix_of_powers, powers_by_index], y)
 
 
-GROUPS = {x.__name__: x for x in (two_way, bases, lattice, imputation, lags)}
+GROUPS = {x.__name__: x for x in (two_way, bases, lattice, imputation, hazards, lags)}

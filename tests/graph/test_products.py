@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy.linalg import solve_triangular
 
 import logjoint as lj
 from graph.rewrite_checks import N, X, Y, assert_matches, density_of
@@ -43,6 +44,36 @@ def test_a_thin_product_is_no_call(name):
     assert "routine" not in density_and_check(*PRODUCTS[name])
 
 
+FORMS = {
+    "solve": lambda d, a: np.sum(d.T * np.linalg.solve(a, d.T)),
+    "triangle": lambda d, a: np.sum(solve_triangular(a, d.T, lower=True) ** 2),
+    "turned triangle": lambda d, a: np.sum(solve_triangular(a, d.T, trans=1, lower=True) ** 2),
+    "inverse": lambda d, a: np.sum(d @ np.linalg.inv(a) * d),
+    "einsum": lambda d, a: np.einsum("ni,ij,nj->", d, np.linalg.inv(a), d),
+}
+
+
+@pytest.mark.parametrize("name", FORMS)
+def test_a_quadratic_form_of_many_short_vectors_is_one_loop(name):
+    def total(x):
+        return FORMS[name](np.sin(X * x[:3]), x[3:].reshape(3, 3) + 3 * np.eye(3))
+
+    density = density_of(lambda x: lj.factor("f", total(x)), 12)
+    assert_matches(density, total, RNG.normal(size=12) / 2)
+    assert sum(str(N) in line for line in density.explain().splitlines() if "v" not in line) == 1
+
+
+def test_a_solve_by_the_inverse_keeps_the_accuracy_of_a_solve():
+    matrix = 1 / (1 + np.add.outer(np.arange(6), np.arange(6)))  # Its condition number is 1.5e7.
+    solutions = RNG.normal(size=(6, N))
+
+    def squared_error(x):
+        return np.sum((np.linalg.solve(matrix * x, matrix @ solutions) - solutions) ** 2)
+
+    error = np.sqrt(density_of(lambda x: lj.factor("f", squared_error(x)), 1)(np.ones(1)) / N)
+    assert error < 1e-8
+
+
 def pairs(x):
     return (x[:120].reshape(20, 6)[PERSON] * x[120:].reshape(30, 6)[ITEM]).sum(1)
 
@@ -68,15 +99,27 @@ def test_long_runs_are_added_up_in_blocks(length):
     assert f"loop [{length // 16}, 16]" in program
 
 
-def test_only_the_imputed_cells_of_a_design_are_moved():
-    missing = RNG.uniform(size=X.shape) < 0.05
+MISSING = RNG.uniform(size=X.shape) < 0.05
+PLACES = np.cumsum(MISSING).reshape(X.shape) * MISSING - MISSING
 
-    def predictor(x):
-        filled = X.copy() if isinstance(x, np.ndarray) else lj.asarray(X)
-        filled[missing] = x[3:]
-        return filled @ x[:3]
 
-    program = density_and_check(predictor, 3 + missing.sum())
+def assigned(values):
+    filled = X.copy() if isinstance(values, np.ndarray) else lj.asarray(X)
+    filled[MISSING] = values
+    return filled
+
+
+IMPUTATIONS = {
+    "assigned": assigned,
+    "where missing": lambda values: np.where(MISSING, values[PLACES], np.where(MISSING, np.nan, X)),
+    "where known": lambda values: np.where(~MISSING, X, values[PLACES]),
+    "by a mask": lambda values: X * ~MISSING + MISSING * values[PLACES],
+}
+
+
+@pytest.mark.parametrize("name", IMPUTATIONS)
+def test_only_the_imputed_cells_of_a_design_are_moved(name):
+    program = density_and_check(lambda x: IMPUTATIONS[name](x[3:]) @ x[:3], 3 + MISSING.sum())
     assert "[constant" not in program.split(f"loop [{N}]")[-1].split("loop")[0]
 
 

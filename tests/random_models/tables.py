@@ -162,6 +162,11 @@ ARRAY = [
         ["kj", "kj"],
         "kj",
     ),
+    ("np.linalg.solve(covariance({x}), {y}.T)", ["kj", "nk"], "kn"),
+    ("lj.solve_triangular(covariance({x}), {y}, trans=1, lower=True)", ["kj", "kn"], "kn"),
+    ("np.sin({x}).T @ np.sin({x}) / (1 + {n})", ["nk"], "kk"),
+    ("np.where(np.arange({n}) % 7, real({i}, {n}), {x}[np.arange({n}) // 7])", ["n"], "n"),
+    ("(np.arange({n}) % 9 == 1) * {x}[np.arange({n}) // 9]", ["n"], "n"),
     ("lj.log_softmax({x}, axis=1)", ["nk"], "nk"),
     ("lj.softmax({x}, axis=0)", ["kn"], "kn"),
     ("np.var({x}, axis=1)", ["nk"], "n"),
@@ -243,6 +248,9 @@ STRUCTURED = [
 
 # Log weights with event axes.
 STRUCTURED_FACTORS = [
+    ("np.cumsum(np.tanh({x}), axis=1)[np.arange({n}), index({i}, {n}, {k})]", ["nk"]),
+    ("np.log(np.cumprod(special.expit(np.tanh({x})), axis=0)[::-2]) / (1 + {n})", ["nk"]),
+    ("-np.tanh({x}) @ np.linalg.inv(covariance({y})) * np.tanh({x})", ["nk", "kj"]),
     ("lj.Categorical(logits={x}).logpdf(index({i}, {n}, {k}))", ["nk"]),
     ("lj.Categorical(logits={x}).logpdf(index({i}, {n}, {k}))", ["k"]),
     ("lj.MultivariateNormal({x}, cov=covariance({y})).logpdf(real({i}, ({n}, {k})))", ["k", "kj"]),

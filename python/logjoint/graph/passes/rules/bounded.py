@@ -11,6 +11,7 @@ from logjoint.graph.ops.indexing import gather
 from logjoint.graph.ops.movement import broadcast_to, zeros
 from logjoint.graph.passes.factors import factors_of, product_of
 from logjoint.graph.passes.ranges import Ranges
+from logjoint.graph.passes.rules.scatters import only_at
 
 _FEWEST_ROWS, _FEWEST_INDICATORS = 32, 8
 
@@ -31,6 +32,14 @@ def _switched_off(ranges: Ranges, node: Node) -> Node | None:
     for zero, x in permutations(node.args):
         if number(zero) == 0 and ranges[x].is_regular:
             return zeros(node.shape)
+    return None
+
+
+def _mostly_switched_off(ranges: Ranges, node: Node) -> Node | None:
+    for mask, picks in permutations(node.args):
+        if mask.is_constant and picks.op == "gather" and mask.shape == picks.shape:
+            is_mask = ranges[picks].is_regular and ((mask.attr == 0) | (mask.attr == 1)).all()
+            return only_at(picks, mask.attr) if is_mask else None
     return None
 
 
@@ -121,7 +130,7 @@ def _never_negative(ranges: Ranges, node: Node) -> Node | None:
 _FOR_VALUES = {
     "less": [_never_negative],
     "design": [_indicators],
-    "mul": [_switched_off, _cancelled],
+    "mul": [_switched_off, _mostly_switched_off, _cancelled],
     "log": [_log_of_factors],
     "add": [_both_shares],
     "maximum": [_idle_floor],

@@ -3,19 +3,21 @@
 import numpy as np
 
 from logjoint.graph.builder import Rule
-from logjoint.graph.node import Node, remake
+from logjoint.graph.node import Array, Node, remake
 from logjoint.graph.ops.elementwise import where
-from logjoint.graph.ops.indexing import gather, has_fixed_rows, row_numbers, scatter
+from logjoint.graph.ops.indexing import flat_positions, gather, has_fixed_rows, row_numbers, scatter
 from logjoint.graph.ops.movement import (
     concatenate,
     reshape,
     rows,
+    source_of_reshapes,
     zeros,
 )
 from logjoint.graph.ops.reduction import reduce_sum
+from logjoint.graph.plain import unique
 
 _BLOCK, _LEAST_SHARE_IN_BLOCKS = 16, 0.7
-_SMALLEST_FILLED, _MOST_PARTS, _MOST_FILLED = 64, 16, 0.4
+_SMALLEST_FILLED, _MOST_PARTS, _MOST_FILLED, _MOST_KEPT = 64, 16, 0.4, 0.2
 
 
 def _mostly_data(node: Node) -> Node | None:
@@ -41,6 +43,32 @@ def _mostly_data(node: Node) -> Node | None:
     return gather(data, index) + reshape(scatter(values, filled, node.size), node.shape)
 
 
+def _picked_for_few(node: Node) -> Node | None:
+    """The same as a choice, by a mask, between data and a pick for every cell."""
+    mask, first, second = node.args
+    data, picks = (second, first) if second.is_constant else (first, second)
+    if not (mask.is_constant and data.is_constant) or picks.shape != node.shape:
+        return None
+    is_filled = (mask.attr != 0) == (picks is first)
+    filled = only_at(picks, is_filled)
+    return filled and filled + where(is_filled, 0.0, data)
+
+
+def only_at(picks: Node, is_kept: Array) -> Node | None:
+    """A gather with zeros in place of most of its cells."""
+    source = source_of_reshapes(picks)
+    if source.op != "gather" or source.size < _SMALLEST_FILLED or not has_fixed_rows(source):
+        return None
+    kept = np.flatnonzero(np.broadcast_to(is_kept, picks.shape))
+    if not 0 < kept.size <= _MOST_KEPT * picks.size:
+        return None
+    picked = flat_positions(source).ravel()[kept]
+    if unique(picked).size < kept.size:  # Rows that share an effect may be merged instead.
+        return None
+    values = gather(reshape(source.args[0], (-1,)), picked)
+    return reshape(scatter(values, kept, picks.size), picks.shape)
+
+
 def _scatter_in_blocks(node: Node) -> Node | None:
     """Where long runs add to one element, each addition would wait for the last."""
     x, index = node.args
@@ -57,4 +85,8 @@ def _scatter_in_blocks(node: Node) -> Node | None:
     return scatter(sums, leaders, node.size) + scatter(gather(x, rest), targets[rest], node.size)
 
 
-RULES: dict[str, list[Rule]] = {"gather": [_mostly_data], "scatter": [_scatter_in_blocks]}
+RULES: dict[str, list[Rule]] = {
+    "gather": [_mostly_data],
+    "where": [_picked_for_few],
+    "scatter": [_scatter_in_blocks],
+}

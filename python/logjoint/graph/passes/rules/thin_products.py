@@ -1,19 +1,22 @@
 """Spells out products with a short side, so that they share the loop of the work on their rows."""
 
+import numpy as np
+
 from logjoint.graph.builder import Rule
-from logjoint.graph.node import Node, is_elementwise
+from logjoint.graph.node import Node, constant, is_elementwise, make
 from logjoint.graph.ops.movement import (
     axis_order,
     reshape,
     source_of_reshapes,
     stack,
 )
-from logjoint.graph.ops.products import AS_ROUTINE, design, swap_last
+from logjoint.graph.ops.products import AS_ROUTINE, design, matmul, swap_last
 from logjoint.graph.ops.reduction import reduce_sum
 from logjoint.graph.passes.rules.columns import (
     FEWEST_ROWS_ON_LANES,
     LONGEST_SHORT_AXIS,
     LONGEST_SHORT_PRODUCT,
+    columns_of,
     entry,
 )
 from logjoint.graph.passes.running import nested_product
@@ -72,11 +75,22 @@ def _by_columns(a: Node, b: Node) -> Node | None:
     """A tall matrix that is worked out by element, times a small one."""
     (length, inner), count = a.shape, b.shape[1]
     is_small = max(inner, count) <= LONGEST_SHORT_AXIS and b.size <= _MOST_SPELT_PRODUCTS
-    if not is_small or inner <= LONGEST_SHORT_PRODUCT or length < 4 * FEWEST_ROWS_ON_LANES:
+    if not is_small or inner < 2 or length < 4 * FEWEST_ROWS_ON_LANES:
         return None
     if not is_elementwise(a.args[0] if axis_order(a) else a):
         return None
     return stack([reduce_sum(a * entry(b, 1, k), 1) for k in range(count)], axis=1)
+
+
+def _gram_matrix(a: Node, b: Node) -> Node | None:
+    """b.T @ b for a tall b that is worked out by element, from each pair of columns once."""
+    length, count = b.shape
+    if count > _WIDEST_NARROW or length < 4 * FEWEST_ROWS_ON_LANES or not is_elementwise(b):
+        return None
+    if a is not swap_last(b) or (columns := columns_of(b, 1, range(count))) is None:
+        return None
+    pairs = map(sorted, np.ndindex(count, count))
+    return reshape(stack([reduce_sum(columns[i] * columns[j]) for i, j in pairs]), (count, count))
 
 
 def _matmul(node: Node) -> Node | None:
@@ -97,6 +111,8 @@ def _matmul(node: Node) -> Node | None:
         return product
     if a.ndim == 2 and (product := _by_columns(swap_last(b), swap_last(a))):
         return swap_last(product)
+    if a.ndim == 2 and (product := _gram_matrix(a, b)):
+        return product
     # A routine would cost more to call, or to start on each of many matrices, than the work.
     is_slight = a.shape[-2] * b.shape[-1] <= LONGEST_SHORT_AXIS
     if inner > (LONGEST_SHORT_AXIS if is_slight else LONGEST_SHORT_PRODUCT):
@@ -110,6 +126,21 @@ def _matmul(node: Node) -> Node | None:
         reshape(entry(a, 1, k), left) * reshape(entry(b, 2, k), right) for k in range(inner)
     )
     return reshape(sum(rest, first), node.shape)
+
+
+def _solve_by_inverse(node: Node) -> Node | None:
+    """A small system with many right-hand sides.
+
+    The inverse is found row by row, so its product with them has the error bound of a solve.
+    """
+    (factor, b), (transposed,) = node.args, node.attr
+    side, count = node.shape[-2:]
+    if node.ndim > 2 or side**2 > _MOST_SPELT_PRODUCTS or count < 4 * FEWEST_ROWS_ON_LANES:
+        return None
+    if factor.is_constant:
+        return None
+    turned = make(node.op, (factor, constant(np.eye(side))), (side, side), (1 - transposed,))
+    return matmul(swap_last(turned), b)
 
 
 def _matmul_of_adjoint(node: Node) -> Node | None:
@@ -130,7 +161,10 @@ def _design_sums(node: Node) -> Node | None:
     return design(swap_last(matrix), weights)
 
 
-RULES: dict[str, list[Rule]] = {"matmul": [_matmul]}
+RULES: dict[str, list[Rule]] = {
+    "matmul": [_matmul],
+    **{op: [_solve_by_inverse] for op in ("solve_lower", "lu_solve")},
+}
 RULES_FOR_ADJOINTS: dict[str, list[Rule]] = {
     "matmul": [_matmul_of_adjoint],
     "design_sums": [_design_sums],

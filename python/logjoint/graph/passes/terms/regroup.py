@@ -24,6 +24,7 @@ from logjoint.graph.passes.terms.designs import with_cheapest_designs
 from logjoint.graph.passes.terms.guards import without_lone_guards
 from logjoint.graph.passes.terms.moments import match_moments
 from logjoint.graph.passes.terms.rows import rearrange_rows
+from logjoint.graph.passes.terms.running_totals import by_steps
 from logjoint.graph.passes.terms.squares import collapse_squares
 from logjoint.graph.passes.terms.total import add_up_terms
 from logjoint.graph.plain import repeated
@@ -106,11 +107,13 @@ class _Distributor:
             x, is_negated = signed
             yield Term(coefficient, weights, apply("softplus", x))
             yield Term(coefficient, -(weights * is_negated), x)
+        elif steps := by_steps(term, self.ranges):
+            yield from steps
         elif op == "sum":
             spread = np.expand_dims(repeated(weights, node.shape), node.attr)
             yield Term(coefficient, spread if weights.ndim else weights, args[0])
-        elif op in ("mul", "square"):
-            yield from self._split_product(term)
+        elif op in ("mul", "square") and (factored := list(self._split_product(term))):
+            yield from factored
         elif op == "assemble":
             flat = np.ascontiguousarray(repeated(weights, node.shape)) if weights.ndim else None
             for arg, at in zip(args, node.attr, strict=True):

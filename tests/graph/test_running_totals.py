@@ -1,0 +1,51 @@
+"""A sum of running totals, or of the logarithms of running products, needs no recurrence."""
+
+import numpy as np
+import pytest
+from scipy.special import expit
+
+import logjoint as lj
+from graph.rewrite_checks import N, X, Y, assert_matches, density_of
+
+RNG = np.random.default_rng(3)
+STEPS = 20
+LAST = np.arange(N), RNG.integers(STEPS, size=N)
+
+
+def chances(x):
+    return expit(X[:, :1] * x[0] + x[1:])
+
+
+TERMS = {
+    "totals": lambda x: np.cumsum(np.log(chances(x)), axis=1)[LAST],
+    "weighted totals": lambda x: Y * np.cumsum(chances(x), axis=1)[LAST],
+    "totals from the end": lambda x: np.cumsum(chances(x)[:, ::-1], axis=1)[LAST],
+    "totals down the rows": lambda x: np.cumsum(chances(x), axis=0)[::7] / N,
+    "totals of a vector": lambda x: Y * np.cumsum(np.tanh(X @ x[:3])),
+    "products": lambda x: np.log(np.cumprod(1 - chances(x), axis=1)[LAST]),
+    "every product": lambda x: np.log(np.cumprod(chances(x), axis=1)) / STEPS,
+}
+
+
+@pytest.mark.parametrize("name", TERMS)
+def test_the_steps_are_summed_instead(name):
+    density = density_of(lambda x: lj.factor("f", TERMS[name](x)), 1 + STEPS)
+    assert_matches(density, lambda x: TERMS[name](x).sum(), RNG.normal(size=1 + STEPS), rel=1e-10)
+    assert "recurrence" not in density.explain()
+
+
+def test_a_product_of_negative_factors_has_a_logarithm():
+    def terms(x):
+        return np.log(np.cumprod(X[:, :1] ** 2 * x, axis=1)[:, 1::2])
+
+    density = density_of(lambda x: lj.factor("f", terms(x)), STEPS)
+    assert_matches(density, lambda x: terms(x).sum(), -RNG.uniform(1, 2, STEPS))
+
+
+def test_a_nan_after_the_last_total_that_is_read_does_no_harm():
+    def terms(x):
+        return np.cumsum(np.log(x + 0 * X[:, :1]), axis=1)[:, :10]
+
+    x = np.where(np.arange(STEPS) < 10, 2.0, -1.0)
+    value = density_of(lambda x: lj.factor("f", terms(x)), STEPS)(x)
+    assert value == pytest.approx(N * 55 * np.log(2))
