@@ -29,6 +29,15 @@ TERMS = {
         lambda x: lj.Binomial(COUNTS + 1, probs=-np.expm1(-np.exp(X @ x[:3]))).logpdf(COUNTS),
         "log1p",
     ),
+    "cloglog_from_one": (
+        lambda x: lj.Binomial(COUNTS + 1, probs=1 - np.exp(-np.exp(X @ x[:3] / 2))).logpdf(COUNTS),
+        "log1p",
+    ),
+    "hypot": (lambda x: stats.norm.logpdf(Y, x[0], np.hypot(np.exp(x[1]), EXPOSURE)), "sqrt"),
+    "part_and_rest": (
+        lambda x: np.sin(np.tanh(X @ x[:3]) + (Y - np.tanh(X @ x[:3]))) * x[0],
+        "tanh",
+    ),
     "one_trial": (lambda x: lj.Binomial(1, probs=stats.norm.cdf(X @ x[:3])).logpdf(HITS), "exp"),
     "weighted_sum": (
         lambda x: special.logsumexp(stats.norm.logpdf(X, x[:3]), b=x[3:6] ** 2 * [1, 0, 2], axis=1),
@@ -226,3 +235,14 @@ def test_they_are_nan_past_their_ends(function):
 def test_the_gamma_function_of_a_negative_number():
     density = density_of(lambda x: lj.factor("f", special.gamma(x[0])), 1)
     assert_matches(density, lambda x: special.gamma(x[0]), np.array([-1.5]))
+
+
+@pytest.mark.parametrize("size", [0.0, 1e-320, 1e-200, 1e-155, 1.0, 1e160, 1e300])
+@pytest.mark.parametrize("known", [None, 1e-170, 1.0])
+def test_hypot_keeps_its_range(size, known):
+    def logarithm(x):
+        return np.log(np.hypot(x[0], x[1] if known is None else known) + (size == 0))
+
+    x = np.array([3.0, 4.0]) * size
+    density = density_of(lambda x: lj.factor("f", logarithm(x)), 2)
+    assert density(x) == pytest.approx(logarithm(x), rel=1e-6 if 0 < size < 1e-308 else 1e-13)

@@ -236,3 +236,55 @@ def test_a_carried_error_collapses_too():
     density = density_of(likelihood, 4)
     assert_matches(density, exact, RNG.normal(size=4))
     assert longest_loop(density) < 20
+
+
+DIAGONALS = {
+    "of a vector": lambda v: np.diag(v**2),
+    "by columns": lambda v: np.eye(len(v)) * v,
+    "by rows": lambda v: np.eye(len(v)) / v[:, None],
+    "with known variances": lambda v: np.diag(np.arange(len(v))) + v[0] * np.eye(len(v)),
+    "a product": lambda v: np.diag(v) @ np.diag(v) * v[0],
+    "a square": lambda v: np.diag(v) ** 2,
+}
+
+
+@pytest.mark.parametrize("name", DIAGONALS)
+@pytest.mark.parametrize("form", ["cov", "precision", "scale_tril"])
+@pytest.mark.parametrize("side", [3, SIDE])
+def test_a_diagonal_matrix_is_not_factorised(name, form, side):
+    def likelihood(x):
+        family = lj.MultivariateStudentT(5, x[0], **{form: DIAGONALS[name](np.exp(x[1:]))})
+        lj.sample("y", family, obs=RESPONSES[:, :side])
+
+    def exact(x):
+        cov = covariance(form, DIAGONALS[name](np.exp(x[1:])))
+        return stats.multivariate_t(np.full(side, x[0]), cov, 5).logpdf(RESPONSES[:, :side]).sum()
+
+    density = density_of(likelihood, 1 + side)
+    assert_matches(density, exact, RNG.normal(size=1 + side) / 2)
+    assert "routine" not in density.explain()
+
+
+@pytest.mark.parametrize("form", ["cov", "precision", "scale_tril"])
+@pytest.mark.parametrize("entry", [-1.0, 0.0, np.nan])
+def test_an_invalid_diagonal_is_rejected_even_in_a_mixture(form, entry):
+    def likelihood(x):
+        normal = lj.MultivariateNormal(np.zeros(3), **{form: np.diag(x)})
+        lj.factor("f", np.logaddexp(0, normal.logpdf(RESPONSES[:, :3])))
+
+    assert density_of(likelihood, 3)(np.array([1.0, entry, 2.0])) == -np.inf
+
+
+@pytest.mark.parametrize("everywhere", [lambda x: 0, np.exp])
+def test_a_diagonal_for_each_row_with_or_without_a_shared_part(everywhere):
+    def cov(x):
+        return np.exp(x[:9]).reshape(3, 1, 3) * np.eye(3) + everywhere(x[9])
+
+    def likelihood(x):
+        lj.sample("y", lj.MultivariateNormal(np.zeros(3), cov=cov(x)), obs=RESPONSES[:, :3])
+
+    def exact(x):
+        pairs = zip(cov(x), RESPONSES[:, :3], strict=True)
+        return sum(stats.multivariate_normal(cov=c).logpdf(y) for c, y in pairs)
+
+    assert_matches(density_of(likelihood, 10), exact, RNG.normal(size=10))

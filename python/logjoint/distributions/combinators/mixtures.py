@@ -136,7 +136,8 @@ class ZeroInflated(ComposedScalar):
         result = np.log1p(-chance) + own
         if isinstance(has_zero, Traced) or np.any(has_zero):
             result = np.where(has_zero, np.logaddexp(np.log(chance), result), result)
-        return unless_invalid(chance >= 0, result)
+        # Bounds can show that nothing is below 0, but not that nothing is NaN.
+        return unless_invalid(np.logical_not(chance < 0), result)
 
     def _draw(self, noise: Noise) -> Any:
         drawn = np.where(noise.uniform() < self.zero_probs, 0, draw_from(noise, self.base))

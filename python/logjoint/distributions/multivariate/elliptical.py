@@ -23,11 +23,13 @@ from logjoint.distributions.multivariate.fixed_matrices import (
 from logjoint.distributions.noise import Noise
 from logjoint.distributions.supports import PositiveDefinite, is_symmetric
 from logjoint.graph.node import Shape
+from logjoint.graph.passes.diagonals import diagonal_of
 from logjoint.graph.tracing import Traced, functions
 
 # Up to this dimension, distances are spelt out in elementwise ops. Those fuse, and a sum over many
 # observations collapses to a few numbers.
 _SPELT_OUT = 6
+_POWER_IN_COVARIANCE = {"cov": 1, "precision": -1, "scale_tril": 2}
 
 
 class _Elliptical(Composed):
@@ -74,18 +76,25 @@ class _Elliptical(Composed):
 
     def _distance(self, x: Any) -> tuple[Any, Any]:
         """The squared distance from `loc`, and the log determinant of the scale."""
-        general, terms = self._factored_distance(x), as_multiples(getattr(self, self._form))
+        general, matrix = self._factored_distance(x), getattr(self, self._form)
         quick = None
-        if len(terms) == 1:
+        if isinstance(matrix, Traced) and (diagonal := diagonal_of(matrix.node)):
+            quick = self._diagonal_distance(x, Traced(diagonal))
+        elif len(terms := as_multiples(matrix)) == 1:
             quick = self._scaled_distance(x, *terms[0])
         elif terms and self._form != "scale_tril":
             quick = shifted_distance(terms, x - self.loc, self._form == "precision")
         return tuple(map(functions.optimistic, quick, general)) if quick else general
 
+    def _diagonal_distance(self, x: Any, diagonal: Traced) -> tuple[Any, Any]:
+        power = _POWER_IN_COVARIANCE[self._form] / 2
+        distance = (((x - self.loc) * diagonal**-power) ** 2).sum(axis=-1)
+        return distance, functions.finite(np.log(diagonal).sum(axis=-1)) * power
+
     def _scaled_distance(self, x: Any, number: Any, fixed: Any) -> tuple[Any, Any]:
         unscaled = _Elliptical(self.loc, {self._form: fixed})
         distance, log_determinant = unscaled._factored_distance(x)
-        power = {"cov": 1, "precision": -1, "scale_tril": 2}[self._form]
+        power = _POWER_IN_COVARIANCE[self._form]
         return distance / number**power, log_determinant + np.log(number) * (power * len(fixed) / 2)
 
     def _factored_distance(self, x: Any) -> tuple[Any, Any]:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from logjoint.graph.node import Node, apply, constant, make
+from logjoint.graph.node import Node, apply, constant, make, number
 from logjoint.graph.ops.indexing import gather
 from logjoint.graph.passes.factors import factors_of, product_of
 from logjoint.graph.passes.ranges import Ranges
@@ -24,6 +24,15 @@ def as_logit(probability: Node, ranges: Ranges) -> Node | None:
         if all(has_cheap_log(x, probability.size, ranges) for x in (own, other)):
             return apply("log", own) - apply("log", other)
     return args[0] if op == "expit" else None
+
+
+def with_plain_complement(probability: Node) -> Node:
+    """1 - exp(u) as -expm1(u), so that the logarithm of its complement is seen to be u."""
+    if probability.op == "sub" and number(probability.args[0]) == 1:
+        rest = probability.args[1]
+        if rest.op == "exp" and rest.shape == probability.shape:
+            return -apply("expm1", rest.args[0])
+    return probability
 
 
 def without_idle_cells(args: Sequence[Node], ranges: Ranges) -> tuple[Node, Node] | None:

@@ -12,15 +12,15 @@ from logjoint.graph.ops.formula import find_formula, formula
 from logjoint.graph.ops.markov import spelt_out_possible
 from logjoint.graph.ops.movement import broadcast_to, zeros
 from logjoint.graph.ops.scan import rebuild
-from logjoint.graph.passes.arguments import as_logit, without_idle_cells
+from logjoint.graph.passes.arguments import as_logit, with_plain_complement, without_idle_cells
 from logjoint.graph.passes.care import Care, care_of, chosen_for
 from logjoint.graph.passes.count_tails import summed_tail
 from logjoint.graph.passes.ranges import Ranges
 
-# A formula of a probability, the same one of logits, and the position of that argument.
+# A formula whose last argument is a probability, and the same one of logits.
 _BY_LOGITS = {
-    "bernoulli.logpdf": ("bernoulli_logits.logpdf", 1),
-    "binomial.logpdf": ("binomial_logits.logpdf", 2),
+    "bernoulli.logpdf": "bernoulli_logits.logpdf",
+    "binomial.logpdf": "binomial_logits.logpdf",
 }
 
 
@@ -104,9 +104,11 @@ def _recipe(
 
 
 def _spell_out(name: str, args: Sequence[Node], ranges: Ranges, is_density: bool) -> Node:
-    if name in _BY_LOGITS and (logit := as_logit(args[_BY_LOGITS[name][1]], ranges)):
-        name, position = _BY_LOGITS[name]
-        args = [*args[:position], logit, *args[position + 1 :]]
+    if name in _BY_LOGITS:
+        *others, probability = args
+        logit = as_logit(probability, ranges)
+        name = _BY_LOGITS[name] if logit else name
+        args = [*others, logit or with_plain_complement(probability)]
     if name == "poisson.logpdf" and (found := without_idle_cells(args, ranges)):
         rate, is_exposed = found
         return _spell_out(name, [args[0], rate], ranges, is_density) * is_exposed

@@ -56,6 +56,11 @@ def optimistic(fast: Any, careful: Any) -> Any:
     return careful
 
 
+def finite(x: Traced) -> Traced:
+    """The same, but NaN where it is infinite, which a later function could hide."""
+    return ufuncs.lane_op("finite", x)
+
+
 @_concrete_or_traced
 def stop_gradient(x: Any) -> Traced:
     return ufuncs.lane_op("stop_gradient", x)

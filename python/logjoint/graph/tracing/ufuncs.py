@@ -269,7 +269,11 @@ def _bitwise(symbol: str, logical: str) -> Callable[..., Traced]:
 def hypot(a: Traced, b: Traced) -> Traced:
     largest = np.maximum(abs(a), abs(b))
     scale = where(largest > 1e150, 2.0**-600, where(largest < 1e-150, 2.0**600, 1.0))
-    return np.sqrt((a * scale) ** 2 + (b * scale) ** 2) / scale
+    careful = np.sqrt((a * scale) ** 2 + (b * scale) ** 2) / scale
+    total = lane_op("finite", a * a + b * b)
+    if not any(x.node.is_constant and (np.abs(x.node.attr) > 1e-150).all() for x in (a, b)):
+        total = where((largest > 0) & (largest < 1e-150), np.nan, total)
+    return Traced(g.optimistic(np.sqrt(total).node, careful.node))
 
 
 def _negate_unless(positive: Traced, x: Traced) -> Traced:

@@ -95,6 +95,14 @@ def _both_shares(ranges: Ranges, node: Node) -> Node | None:
     return None
 
 
+def _part_and_rest(ranges: Ranges, node: Node) -> Node | None:
+    """a + (x - a) is x."""
+    for part, rest in permutations(node.args):
+        if rest.op == "sub" and rest.args[1] is part and ranges[part].is_regular:
+            return broadcast_to(rest.args[0], node.shape)
+    return None
+
+
 def _is_rest(p: Node, q: Node) -> bool:
     """Whether q is 1 - p."""
     if p.op == q.op == "expit":
@@ -132,6 +140,6 @@ _FOR_VALUES = {
     "design": [_indicators],
     "mul": [_switched_off, _mostly_switched_off, _cancelled],
     "log": [_log_of_factors],
-    "add": [_both_shares],
+    "add": [_both_shares, _part_and_rest],
     "maximum": [_idle_floor],
 }
