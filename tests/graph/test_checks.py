@@ -107,3 +107,20 @@ def test_the_zeros_and_ones_tricks_check_one_bound(trick):
     # No residual is near 0, so the rows allow what the bound for all of them does not.
     assert_matches(density, exact, np.array([-0.3, 0.01]))
     assert density([-0.6, 0.0]) == -np.inf
+
+
+def test_a_weighted_table_whose_columns_pick_a_parameter_that_is_checked():
+    weights, counts, picks = X[:6, :1] * Y[:8], 1 + GROUP[:48].reshape(6, 8), np.arange(8) % 3 % 2
+
+    def likelihood(x):
+        truncated = lj.Truncated(lj.Poisson(rate=x[picks]), lower=1)
+        lj.factor("counts", weights * truncated.logpdf(counts))
+        lj.factor("squares", weights * (np.sin(counts * x[0]) / np.sqrt(x)[picks]) ** 2)
+
+    def exact(x):
+        truncated = stats.poisson.logpmf(counts, x[picks]) - stats.poisson.logsf(0, x[picks])
+        return np.sum(weights * (truncated + np.sin(counts * x[0]) ** 2 / x[picks]))
+
+    density = density_of(likelihood, 2)
+    assert_matches(density, exact, np.array([1.5, 2.5]))
+    assert density(np.array([1.5, -1.0])) == -np.inf

@@ -246,3 +246,20 @@ def test_hypot_keeps_its_range(size, known):
     x = np.array([3.0, 4.0]) * size
     density = density_of(lambda x: lj.factor("f", logarithm(x)), 2)
     assert density(x) == pytest.approx(logarithm(x), rel=1e-6 if 0 < size < 1e-308 else 1e-13)
+
+
+WAVES = {
+    "sine": lambda x: x[0] * np.sin(7 * EXPOSURE + x[1]),
+    "cosine of a lag": lambda x: np.cos(2 * np.pi * (EXPOSURE - x[0]) / 3),
+    "harmonics": lambda x: np.cos(np.outer(EXPOSURE, [1, 2, 3]) - x[:3]) @ x[3:6],
+    "a phase for each group": lambda x: np.sin(x[3:][GROUP] - EXPOSURE),
+}
+
+
+@pytest.mark.parametrize("name", WAVES)
+def test_a_phase_takes_no_sine_for_each_row(name, fallbacks):
+    density = density_of(lambda x: lj.factor("f", np.tanh(WAVES[name](x) + Y)), len(POINT))
+    assert_matches(density, lambda x: np.tanh(WAVES[name](x) + Y).sum(), POINT)
+    assert not fallbacks
+    row_loops = [x for x in density.explain().split("loop ") if "tanh" in x]
+    assert not any("sin" in loop or "cos" in loop for loop in row_loops)

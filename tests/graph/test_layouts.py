@@ -8,6 +8,7 @@ from scipy import special, stats
 
 import logjoint as lj
 from graph.rewrite_checks import GROUP, HITS, RNG, N, X, Y, assert_matches, density_of, longest_loop
+from logjoint.graph.pipeline import ALL_PASSES
 
 
 def factor_of(terms, size):
@@ -257,10 +258,14 @@ def test_equal_rows_merge_beside_a_matrix_of_one_element():
         mean, size = parameters(x)
         return stats.nbinom.logpmf(counts, size, size / (size + mean)).sum()
 
-    def likelihood(x):
+    @lj.model
+    def model():
+        x = lj.sample("x", lj.Flat(), shape=2)
         lj.sample("y", lj.NegativeBinomial(*parameters(x)), obs=counts)
 
-    assert_matches(density_of(likelihood, 2), exact, RNG.normal(size=2))
+    # Local rules would make scalars of the matrices first.
+    density = lj.LogDensityFunction(model(), passes=ALL_PASSES - {"simplify"})
+    assert_matches(density, exact, RNG.normal(size=2))
 
 
 PIECES = {
@@ -317,3 +322,30 @@ def test_a_scale_with_few_values_lets_the_rows_collapse(name):
     density = density_of(likelihood, 7)
     assert longest_loop(density) < 50
     assert_matches(density, exact, RNG.normal(size=7) / 3)
+
+
+CHOSEN_MEANS = {
+    "where": lambda x: np.where(HITS, x[0], x[1] * X[:, 0]),
+    "beside unused NaN": lambda x: np.where(HITS, x[0] + np.where(HITS, X[:, 0], np.nan), x[1]),
+    "select": lambda x: np.select([k == GROUP % 3 for k in range(2)], [x[0], X @ x[1:]], 0.5),
+    "an effect for some": lambda x: x[0] * X[:, 0] + np.where(HITS, x[1:][GROUP % 3], 0),
+}
+
+
+@pytest.mark.parametrize("name", CHOSEN_MEANS)
+def test_a_mean_that_the_data_choose_lets_the_rows_collapse(name):
+    def terms(x):
+        return stats.norm.logpdf(Y, CHOSEN_MEANS[name](x), 2)
+
+    density = factor_of(terms, 4)
+    assert longest_loop(density) < 50
+    assert_is_sum_of(density, terms)
+
+
+def test_a_parameter_that_the_data_never_choose_may_be_nan():
+    def terms(x):
+        return stats.norm.logpdf(Y, np.where(GROUP == 0, 0, np.log(x)[GROUP]) + X[:, 0] * x[1], 2)
+
+    x = np.arange(12.0) * 2 - 1
+    with np.errstate(invalid="ignore"):
+        assert factor_of(terms, 12)(x) == pytest.approx(terms(x).sum())

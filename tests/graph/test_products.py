@@ -140,3 +140,24 @@ def test_a_nan_stays_in_its_own_run():
     x[np.argmax(SORTED == 2)] = -1
     density = density_of(lambda x: lj.factor("f", totals(x)[1]), N)
     assert density(x) == pytest.approx(np.log(x[SORTED == 1]).sum())
+
+
+@pytest.mark.parametrize("count", [2, 5])
+def test_an_index_into_a_few_values_is_a_choice(count):
+    def values(x):
+        index = X[:, 0] > x[0] if count == 2 else np.floor(2.5 + 2.4 * np.sin(Y + x[0]))
+        return x[1:][index.astype(int)] * Y
+
+    assert "routine" not in density_and_check(values, 1 + count)
+
+
+@pytest.mark.parametrize("start", [-5.0, 1.0, np.nan])
+def test_an_index_outside_a_few_values_rejects_the_point(start):
+    def likelihood(x):
+        lj.factor("f", x[1:][(x[0] + SORTED).astype(int) * 2])
+
+    assert density_of(likelihood, 9)(np.r_[start, np.ones(8)]) == -np.inf
+
+
+def test_groups_of_one_size_are_added_up_as_rows():
+    assert "[constant" not in density_and_check(lambda x: np.bincount(PERSON, np.sin(X @ x)), 3)

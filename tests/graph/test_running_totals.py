@@ -21,7 +21,6 @@ TERMS = {
     "weighted totals": lambda x: Y * np.cumsum(chances(x), axis=1)[LAST],
     "totals from the end": lambda x: np.cumsum(chances(x)[:, ::-1], axis=1)[LAST],
     "totals down the rows": lambda x: np.cumsum(chances(x), axis=0)[::7] / N,
-    "totals of a vector": lambda x: Y * np.cumsum(np.tanh(X @ x[:3])),
     "products": lambda x: np.log(np.cumprod(1 - chances(x), axis=1)[LAST]),
     "every product": lambda x: np.log(np.cumprod(chances(x), axis=1)) / STEPS,
 }

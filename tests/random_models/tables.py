@@ -167,6 +167,10 @@ ARRAY = [
     ("np.sin({x}).T @ np.sin({x}) / (1 + {n})", ["nk"], "kk"),
     ("np.where(np.arange({n}) % 7, real({i}, {n}), {x}[np.arange({n}) // 7])", ["n"], "n"),
     ("(np.arange({n}) % 9 == 1) * {x}[np.arange({n}) // 9]", ["n"], "n"),
+    ("np.cos(3 * (real({i}, ({n}, {k})) - {x}))", ["k"], "nk"),
+    ("np.sin(real({i}, {n}) + {x}[index({i}, {n}, {k})])", ["k"], "n"),
+    ("np.bincount(np.arange({n} * {k}) // {k}, {x}.ravel(), {n})", ["nk"], "n"),
+    ("np.where(flags({i}, {n}), {x}, real({i}, ({n}, {k})) @ {y})", ["", "k"], "n"),
     ("lj.log_softmax({x}, axis=1)", ["nk"], "nk"),
     ("lj.softmax({x}, axis=0)", ["kn"], "kn"),
     ("np.var({x}, axis=1)", ["nk"], "n"),
@@ -248,6 +252,7 @@ STRUCTURED = [
 
 # Log weights with event axes.
 STRUCTURED_FACTORS = [
+    ("lj.MultivariateNormal({x}, cov=np.diag(1 + {y} ** 2)).logpdf(real({i}, {k}))", ["nk", "k"]),
     ("np.cumsum(np.tanh({x}), axis=1)[np.arange({n}), index({i}, {n}, {k})]", ["nk"]),
     ("np.log(np.cumprod(special.expit(np.tanh({x})), axis=0)[::-2]) / (1 + {n})", ["nk"]),
     ("-np.tanh({x}) @ np.linalg.inv(covariance({y})) * np.tanh({x})", ["nk", "kj"]),

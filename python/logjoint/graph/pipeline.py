@@ -30,6 +30,7 @@ from logjoint.graph.passes.rules import (
     short_axes,
     simplify,
     transposes,
+    waves,
 )
 from logjoint.graph.passes.sparse_scans import with_sparse_scans
 from logjoint.graph.passes.terms.regroup import regroup_terms
@@ -63,7 +64,7 @@ def _rules(passes: Passes, ranges: Ranges, of_adjoints: bool = False) -> dict[st
     if "simplify" in passes:
         finite = bounded.rules(ranges, of_adjoints)
         tables += [finite, transposes.RULES, gathers.RULES, scatters.RULES]
-        tables += [products.RULES, simplify.RULES]
+        tables += [products.RULES, simplify.RULES, waves.RULES]
     if "short_axes" in passes:
         tables.append(short_axes.RULES_FOR_ADJOINTS if of_adjoints else short_axes.RULES)
     if "elementary" in passes and of_adjoints:

@@ -38,7 +38,8 @@ def affine_form(root: Node, moves: int = 2) -> Affine | None:
 
     def is_leaf(node: Node) -> bool:
         is_scaling = node.op == "div" and node.args[1].size == 1
-        is_affine = is_scaling or node.op in ("add", "sub", "neg", "mul")
+        is_choice = node.op == "where" and node.args[0].is_constant
+        is_affine = is_scaling or is_choice or node.op in ("add", "sub", "neg", "mul")
         return node.size == 1 or node.shape != shape or not is_affine
 
     order = topological([root], is_leaf)
@@ -60,6 +61,11 @@ def affine_form(root: Node, moves: int = 2) -> Affine | None:
             if not ((node.op == "design" and node.shape == shape) or is_by_group(node, shape)):
                 return None
             forms[node] = {node: np.ones(())}
+        elif node.op == "where":
+            mask, first, second = node.args[0].attr, *parts[1:]
+            forms[node] = {
+                x: np.where(mask, first.get(x, 0.0), second.get(x, 0.0)) for x in first | second
+            }
         elif node.op in ("mul", "div"):
             if node.op == "div":
                 parts[1] = {x and 1.0 / x: 1 / scale for x, scale in parts[1].items()}

@@ -56,7 +56,7 @@ def optimistic(fast: Any, careful: Any) -> Any:
     return careful
 
 
-def finite(x: Traced) -> Traced:
+def finite(x: Any) -> Traced:
     """The same, but NaN where it is infinite, which a later function could hide."""
     return ufuncs.lane_op("finite", x)
 

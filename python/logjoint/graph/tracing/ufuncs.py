@@ -273,7 +273,7 @@ def hypot(a: Traced, b: Traced) -> Traced:
     total = lane_op("finite", a * a + b * b)
     if not any(x.node.is_constant and (np.abs(x.node.attr) > 1e-150).all() for x in (a, b)):
         total = where((largest > 0) & (largest < 1e-150), np.nan, total)
-    return Traced(g.optimistic(np.sqrt(total).node, careful.node))
+    return Traced(g.optimistic(sqrt(total).node, as_traced(careful).node))
 
 
 def _negate_unless(positive: Traced, x: Traced) -> Traced:

@@ -4,6 +4,7 @@ import numpy as np
 
 from logjoint.graph.builder import Rule
 from logjoint.graph.node import Array, Node, apply, constant, is_elementwise, make
+from logjoint.graph.ops.elementwise import where
 from logjoint.graph.ops.indexing import flat_positions, gather, has_fixed_rows, row_numbers
 from logjoint.graph.ops.movement import (
     broadcast_to,
@@ -12,12 +13,13 @@ from logjoint.graph.ops.movement import (
     reshape,
     source_of_reshapes,
     strided,
+    unstack,
 )
 from logjoint.graph.passes.row_terms import Rows
 from logjoint.graph.strides import placement, positions, reach, row_major
 
 _MOST_PICKED_OF_MATRIX = 0.6
-_SMALLEST_IN_PIECES, _MOST_PIECES = 64, 3
+_SMALLEST_IN_PIECES, _MOST_PIECES, _MOST_CHOICES = 64, 3, 8
 
 
 def push_into_gathers(node: Node) -> Node | None:
@@ -104,6 +106,20 @@ def _gather(node: Node) -> Node | None:
     return None
 
 
+def _choice_among_few(node: Node) -> Node | None:
+    """An index that is known only at run time would end the loop."""
+    table, index = node.args
+    if index.is_constant or table.ndim > 1 or table.size > _MOST_CHOICES or index.size < 32:
+        return None
+    rows = unstack(table)
+    if index.op in ("less", "less_equal") and table.size > 1:
+        return where(index, rows[1], rows[0])
+    chosen = constant(np.nan)
+    for k, row in enumerate(rows):
+        chosen = where(apply("equal", index, float(k)), row, chosen)
+    return chosen
+
+
 def _may_be_evenly_spaced(picked: Array) -> bool:
     first = picked.reshape(-1, picked.shape[-1])[0, :3].tolist()
     return len(first) < 3 or first[2] - first[1] == first[1] - first[0] != 0
@@ -166,7 +182,7 @@ def _ends_of_even_runs(line: Array) -> list[int]:
 
 
 RULES: dict[str, list[Rule]] = {
-    "gather": [_steady_along_an_axis, _gather, _subset_of_rows, _in_pieces],
+    "gather": [_choice_among_few, _steady_along_an_axis, _gather, _subset_of_rows, _in_pieces],
     "view": [_view_within_rows],
     **{op: [_reduction_within_rows] for op in ("sum", "max", "logsumexp")},
 }

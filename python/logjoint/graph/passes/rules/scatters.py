@@ -69,6 +69,17 @@ def only_at(picks: Node, is_kept: Array) -> Node | None:
     return reshape(scatter(values, kept, picks.size), picks.shape)
 
 
+def _even_runs(node: Node) -> Node | None:
+    """Sorted groups of one size are the rows of a table."""
+    x, index = node.args
+    length = x.size // node.size
+    if x.ndim != 1 or x.size < _SMALLEST_FILLED or x.size != length * node.size:
+        return None
+    if length < 2 or not index.is_constant or (index.attr != np.arange(x.size) // length).any():
+        return None
+    return reduce_sum(reshape(x, (node.size, length)), 1)
+
+
 def _scatter_in_blocks(node: Node) -> Node | None:
     """Where long runs add to one element, each addition would wait for the last."""
     x, index = node.args
@@ -88,5 +99,5 @@ def _scatter_in_blocks(node: Node) -> Node | None:
 RULES: dict[str, list[Rule]] = {
     "gather": [_mostly_data],
     "where": [_picked_for_few],
-    "scatter": [_scatter_in_blocks],
+    "scatter": [_even_runs, _scatter_in_blocks],
 }

@@ -29,7 +29,7 @@ from logjoint.graph.passes.terms.designs import (
 )
 
 _MOST_DESIGN_COLUMNS, _MOST_SPELT_PRODUCTS = 512, 96
-_WIDEST_BATCHED, _WIDEST_NARROW = 64, 8
+_WIDEST_BATCHED, _WIDEST_NARROW, _LARGEST_INVERTED = 64, 8, 6
 _SMALL_SIZES = range(128, 401)  # below which the other rules do better
 
 
@@ -135,7 +135,7 @@ def _solve_by_inverse(node: Node) -> Node | None:
     """
     (factor, b), (transposed,) = node.args, node.attr
     side, count = node.shape[-2:]
-    if node.ndim > 2 or side**2 > _MOST_SPELT_PRODUCTS or count < 4 * FEWEST_ROWS_ON_LANES:
+    if node.ndim > 2 or side > _LARGEST_INVERTED or count < 4 * FEWEST_ROWS_ON_LANES:
         return None
     if factor.is_constant:
         return None

@@ -58,7 +58,7 @@ class _Distributor:
         self.queue: list[tuple[int, int, Node]] = []
         self.pushed = 0
         self.choices = DataChoices(root, ranges)
-        self._push(Term(self.one, np.ones(()), root))
+        self._push(self._unweighted(root))
 
     def leaves(self) -> list[Term]:
         found = []
@@ -76,11 +76,12 @@ class _Distributor:
                     found.append(term)
         return found
 
+    def _unweighted(self, node: Node) -> Term:
+        return Term(self.one, np.ones(()), node)
+
     def _push(self, term: Term) -> None:
-        coefficient, weights, node = term
+        coefficient, weights, node = self._unweighted(term.node) if is_guard(term.node) else term
         weights = np.asarray(weights)
-        if is_guard(node):
-            coefficient, weights = self.one, np.ones(())
         if node not in self.pending:
             self.pushed += 1
             heapq.heappush(self.queue, (-self.depths[node], self.pushed, node))
@@ -98,7 +99,7 @@ class _Distributor:
                 yield Term(coefficient, weights_of_operand(weights, node, arg) * sign, arg)
         elif op == "where" and number(args[1]) == -math.inf:
             # Outside a support, the careful program gives the answer.
-            yield Term(coefficient, weights, where(args[0], math.nan, 0.0))
+            yield self._unweighted(where(args[0], math.nan, 0.0))
             yield Term(coefficient, weights_of_operand(weights, node, args[2]), args[2])
         elif op == "where" and args[0].is_constant:
             yield from self.choices.split(term)
@@ -168,7 +169,7 @@ class _Distributor:
             (radicand,) = root.args
             varying[radicand] = varying.get(radicand, 0) + varying.pop(root) // 2
             if self.ranges[radicand].lowest < 0:
-                yield Term(coefficient, weights, where(apply("less", 0.0, radicand), 0.0, math.nan))
+                yield self._unweighted(where(apply("less", 0.0, radicand), 0.0, math.nan))
         rest = product_of(varying)
         if scalars:
             coefficient = coefficient * reshape(product_of(scalars), ())

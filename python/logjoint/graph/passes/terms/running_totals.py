@@ -47,7 +47,8 @@ def _states_read(node: Node) -> tuple[Node, Array] | None:
     while node.op == "view" or (node.op == "gather" and has_fixed_rows(node)):
         selections.append(node)
         node = node.args[0]
-    if node.op != "recurrence" or node.size > _MOST_STATES_PER_READ * reads:
+    # A single series is cheap, and is mostly needed by other terms as well.
+    if node.op != "recurrence" or node.ndim == 1 or node.size > _MOST_STATES_PER_READ * reads:
         return None
     picked = np.arange(node.size)
     for x in reversed(selections):
