@@ -254,7 +254,7 @@ STRUCTURED = [
 STRUCTURED_FACTORS = [
     ("lj.MultivariateNormal({x}, cov=np.diag(1 + {y} ** 2)).logpdf(real({i}, {k}))", ["nk", "k"]),
     ("np.cumsum(np.tanh({x}), axis=1)[np.arange({n}), index({i}, {n}, {k})]", ["nk"]),
-    ("np.log(np.cumprod(special.expit(np.tanh({x})), axis=0)[::-2]) / (1 + {n})", ["nk"]),
+    ("np.log(np.cumprod(1 + np.tanh({x}) / (2 + {n}), axis=0)[::-2])", ["nk"]),
     ("-np.tanh({x}) @ np.linalg.inv(covariance({y})) * np.tanh({x})", ["nk", "kj"]),
     ("lj.Categorical(logits={x}).logpdf(index({i}, {n}, {k}))", ["nk"]),
     ("lj.Categorical(logits={x}).logpdf(index({i}, {n}, {k}))", ["k"]),
