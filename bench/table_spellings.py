@@ -4,7 +4,7 @@ import numpy as np
 
 import logjoint as lj
 
-from .spellings import Spellings, spellings
+from .spellings import Spellings, in_bugs, spellings
 
 
 def _normal(name: str, *shape: int):
@@ -145,4 +145,35 @@ def lags(T: int = 50) -> Spellings:
     return spellings([matrix_of_powers, powers_by_index], y)
 
 
-GROUPS = {x.__name__: x for x in (two_way, bases, lattice, imputation, hazards, lags)}
+def baseline(N: int = 2000, K: int = 10) -> Spellings:
+    rng = np.random.default_rng(7)
+    level, y = rng.integers(K, size=N), rng.integers(2, size=N)
+
+    def priors():
+        return _normal("intercept"), _normal("effect", K - 1)
+
+    def leading_zero(y):
+        intercept, effect = priors()
+        lj.sample("y", lj.Bernoulli(logits=intercept + np.r_[0, effect][level]), obs=y)
+
+    def dummies(y):
+        intercept, effect = priors()
+        lj.sample("y", lj.Bernoulli(logits=intercept + np.eye(K)[level, 1:] @ effect), obs=y)
+
+    def loop_with_if(y):
+        intercept, effect = priors()
+        for i in range(N):
+            logit = intercept + effect[level[i] - 1] if level[i] else intercept
+            lj.sample(("y", i), lj.Bernoulli(logits=logit), obs=y[i])
+
+    text = """model {
+      intercept ~ dnorm(0, 1)
+      effect[1] <- 0
+      for (k in 2:K) { effect[k] ~ dnorm(0, 1) }
+      for (i in 1:N) { y[i] ~ dbern(ilogit(intercept + effect[level[i]])) }
+    }"""
+    corner = in_bugs(text, N=N, K=K, level=level + 1, y=y)
+    return spellings([leading_zero, dummies, loop_with_if], y) | corner
+
+
+GROUPS = {x.__name__: x for x in (two_way, bases, lattice, imputation, hazards, lags, baseline)}

@@ -66,6 +66,7 @@ POSITIVE = [
     "(0.5 + {a} ** 2)",
     "(0.2 + np.logaddexp(0, {a}))",
     "np.sqrt(1 + {a} ** 2)",
+    "np.sqrt(1 / np.exp(np.tanh({a})))",
     "np.exp(0.5 * np.arcsinh({a}))",
 ]
 
@@ -171,6 +172,9 @@ ARRAY = [
     ("np.sin(real({i}, {n}) + {x}[index({i}, {n}, {k})])", ["k"], "n"),
     ("np.bincount(np.arange({n} * {k}) // {k}, {x}.ravel(), {n})", ["nk"], "n"),
     ("np.where(flags({i}, {n}), {x}, real({i}, ({n}, {k})) @ {y})", ["", "k"], "n"),
+    ("np.bincount(np.arange(2 * {n}) // 3, {x}[index({i}, 2 * {n}, {k})], {n})", ["k"], "n"),
+    ("np.r_[{x}[index({i}, {n}, {k})][3:], np.ones({n})[:3] * {y}]", ["k", ""], "n"),
+    ("np.eye(12)[index({i}, {n}, 12)][:, 2:] @ np.sin({x} * np.arange(10))", [""], "n"),
     ("lj.log_softmax({x}, axis=1)", ["nk"], "nk"),
     ("lj.softmax({x}, axis=0)", ["kn"], "kn"),
     ("np.var({x}, axis=1)", ["nk"], "n"),

@@ -25,6 +25,7 @@ from logjoint.graph.passes.rewrite import rewrite
 from logjoint.graph.passes.rules import (
     bounded,
     gathers,
+    picks,
     products,
     scatters,
     short_axes,
@@ -65,6 +66,7 @@ def _rules(passes: Passes, ranges: Ranges, of_adjoints: bool = False) -> dict[st
         finite = bounded.rules(ranges, of_adjoints)
         tables += [finite, transposes.RULES, gathers.RULES, scatters.RULES]
         tables += [products.RULES, simplify.RULES, waves.RULES]
+        tables += [] if of_adjoints else [picks.RULES]
     if "short_axes" in passes:
         tables.append(short_axes.RULES_FOR_ADJOINTS if of_adjoints else short_axes.RULES)
     if "elementary" in passes and of_adjoints:

@@ -7,10 +7,10 @@ import numpy as np
 
 from logjoint.graph.builder import Rule
 from logjoint.graph.node import Node, apply, number
-from logjoint.graph.ops.indexing import gather
 from logjoint.graph.ops.movement import broadcast_to, zeros
 from logjoint.graph.passes.factors import factors_of, product_of
 from logjoint.graph.passes.ranges import Ranges
+from logjoint.graph.passes.rules.picks import gather_or_zero
 from logjoint.graph.passes.rules.scatters import only_at
 
 _FEWEST_ROWS, _FEWEST_INDICATORS = 32, 8
@@ -116,18 +116,36 @@ def _idle_floor(ranges: Ranges, node: Node) -> Node | None:
 
 
 def _indicators(ranges: Ranges, node: Node) -> Node | None:
-    """A design with a single 1 in each row, or a 1 and a -1, only picks coefficients."""
+    """A design with at most one 1 and one -1 in each row only picks coefficients."""
     values, coefficients = node.args[0].attr, node.args[1]
-    count = np.count_nonzero(values[(0,) * node.ndim])
-    if count not in (1, 2) or coefficients.size < _FEWEST_INDICATORS * count:
+    first_row = values[(0,) * node.ndim]
+    if coefficients.size < _FEWEST_INDICATORS or np.abs(first_row).sum() not in (0, 1, 2):
         return None
-    places = [values == sign for sign in (1, -1)[:count]]
-    if np.count_nonzero(values) != count * node.size or not all(x.any(-1).all() for x in places):
+    places = [x for sign in (1, -1) if (x := values == sign).any() or sign == 1]
+    is_set = [x.any(axis=-1) for x in places]
+    if coefficients.size < _FEWEST_INDICATORS * len(places) or not ranges[coefficients].is_regular:
         return None
-    if not ranges[coefficients].is_regular:
+    if np.count_nonzero(values) != np.count_nonzero(is_set):
         return None
-    first, *second = (gather(coefficients, x.argmax(axis=-1)) for x in places)
+    first, *second = (
+        gather_or_zero(coefficients, np.where(has_one, x.argmax(axis=-1), -1))
+        for x, has_one in zip(places, is_set, strict=True)
+    )
     return first - second[0] if second else first
+
+
+def _root_of_squares(ranges: Ranges, node: Node) -> Node | None:
+    """A scale that went by way of a variance or a precision."""
+    sign, powers = factors_of(node.args[0])
+    if sign < 0 or node.size < _FEWEST_ROWS or not all(ranges[x].is_positive for x in powers):
+        return None
+    roots: dict[Node, int] = {}
+    for x, power in powers.items():
+        if power % 2 and x.op != "exp":
+            return None
+        root = apply("exp", x.args[0] * 0.5) if power % 2 else x
+        roots[root] = roots.get(root, 0) + (power if power % 2 else power // 2)
+    return broadcast_to(product_of(roots), node.shape)
 
 
 def _never_negative(ranges: Ranges, node: Node) -> Node | None:
@@ -140,6 +158,7 @@ _FOR_VALUES = {
     "design": [_indicators],
     "mul": [_switched_off, _mostly_switched_off, _cancelled],
     "log": [_log_of_factors],
+    "sqrt": [_root_of_squares],
     "add": [_both_shares, _part_and_rest],
     "maximum": [_idle_floor],
 }

@@ -14,6 +14,7 @@ from logjoint.graph.ops.movement import (
     zeros,
 )
 from logjoint.graph.ops.reduction import reduce_sum
+from logjoint.graph.passes.rules.picks import LEAST_REPEATS
 from logjoint.graph.plain import unique
 
 _BLOCK, _LEAST_SHARE_IN_BLOCKS = 16, 0.7
@@ -36,7 +37,7 @@ def _mostly_data(node: Node) -> Node | None:
     varies = np.repeat([not x.is_constant for x in parts], np.diff(starts))
     picked = row_numbers(index).ravel()
     filled = np.flatnonzero(varies[picked])
-    if filled.size > _MOST_FILLED * node.size:
+    if filled.size > _MOST_FILLED * node.size or filled.size >= LEAST_REPEATS * varies.sum():
         return None
     data = remake(table, [x if x.is_constant else zeros(x.shape) for x in parts])
     values = gather(concatenate(varying), (np.cumsum(varies) - 1)[picked[filled]])

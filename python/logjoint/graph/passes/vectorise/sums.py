@@ -183,6 +183,8 @@ def _common_values(
         scaled.append((value if base == value else (base, table.places[value]), value, coefficient))
     frequency = Counter(label for label, _, _ in scaled)
     often = max(2, rows // _DENSE_SHARE)
+    # The levels of one factor are about as common as each other, and must stay together.
+    often = max(often, 2 * max((n for n in frequency.values() if n < often), default=0))
     places: dict[Hashable, int] = {}
     values: list[int] = []
     matrix, rest = np.zeros((rows, sum(n >= often for n in frequency.values()))), []

@@ -1,0 +1,95 @@
+"""Rows that are put together from picks of small tables become picks of one table.
+
+Only then can later passes see which rows are equal, or belong to one group.
+"""
+
+import numpy as np
+
+from logjoint.graph.builder import Rule
+from logjoint.graph.node import Array, Node, constant
+from logjoint.graph.ops.indexing import flat_positions, gather, has_fixed_rows, row_numbers
+from logjoint.graph.ops.movement import concatenate, is_tiled, reshape, source_of_reshapes, zeros
+from logjoint.graph.plain import repeated, unique
+from logjoint.graph.strides import placed
+
+LEAST_REPEATS = 2  # of each element of the tables, on average
+_FEWEST_ROWS, _MOST_PARTS, _MOST_TERMS = 32, 16, 4
+
+
+def gather_or_zero(table: Node, index: Array) -> Node:
+    """table[index] for a vector, with 0 where the index is negative."""
+    if index.min() >= 0:
+        return gather(table, index)
+    return gather(concatenate([table, zeros((1,))]), np.where(index < 0, table.size, index))
+
+
+def _is_picked(node: Node) -> bool:
+    source = source_of_reshapes(node)
+    return source.op == "gather" and has_fixed_rows(source)
+
+
+def _as_picks(node: Node) -> tuple[Node, Array]:
+    """A vector, and where each of the node's elements is in it."""
+    if node.is_constant:
+        values, picked = np.unique(node.value.view(np.int64), return_inverse=True)
+        return constant(values.view(np.float64)), picked.reshape(node.shape)
+    if _is_picked(node):
+        source = source_of_reshapes(node)
+        return reshape(source.args[0], (-1,)), flat_positions(source).reshape(node.shape)
+    table = node.args[0] if node.op == "broadcast" else node
+    picked = np.arange(table.size).reshape(table.shape)
+    return reshape(table, (-1,)), repeated(picked, node.shape)
+
+
+def _joined_picks(node: Node) -> Node | None:
+    """Such as the effects of a factor whose first level is fixed at 0."""
+    if node.ndim > 1 or node.size < _FEWEST_ROWS or len(node.args) > _MOST_PARTS:
+        return None
+    if not any(map(_is_picked, node.args)) or not is_tiled(node):
+        return None
+    starts: dict[Node, int] = {}
+    index, size = np.empty(node.size, np.intp), 0
+    for part, at in zip(node.args, node.attr, strict=True):
+        table, picked = _as_picks(part)
+        if table not in starts:
+            starts[table], size = size, size + table.size
+        placed(index, at, part.shape)[...] = starts[table] + picked
+    return gather(concatenate(list(starts)), index) if LEAST_REPEATS * size <= node.size else None
+
+
+def _added_picks(node: Node) -> Node | None:
+    """A few effects for each row, of which an `if` or a shorter list leaves some out."""
+    x, index = node.args
+    if x.ndim != 1 or x.size < _FEWEST_ROWS or index.ndim != 1 or not has_fixed_rows(node):
+        return None
+    is_weighted = x.op == "mul" and x.args[1].is_constant and x.args[0].shape == x.shape
+    picks = x.args[0] if is_weighted else x
+    if not _is_picked(picks):
+        return None
+    (table, picked), row = _as_picks(picks), row_numbers(index)
+    counts = np.bincount(row, minlength=node.size)
+    width = int(counts.max())
+    if LEAST_REPEATS * table.size > x.size or width > _MOST_TERMS:
+        return None
+    if (width - 1) * node.size > 2 * x.size:
+        return None
+    place = _places(row, picked, counts), row
+    padded, weights = np.full((width, node.size), -1), np.ones((width, node.size))
+    padded[place], weights[place] = picked, x.args[1].attr if is_weighted else 1
+    terms = [gather_or_zero(table, each) for each in padded]
+    if is_weighted:
+        terms = [term * constant(each) for term, each in zip(terms, weights, strict=True)]
+    return sum(terms[1:], terms[0])
+
+
+def _places(row: Array, picked: Array, counts: Array) -> Array:
+    """Which of its row's terms each is: if it can be, the same as in the rows that have all."""
+    order, width = np.argsort(row, kind="stable"), counts.max()
+    rank, usual = np.empty_like(row), np.zeros(picked.max() + 1, np.intp)
+    rank[order] = np.arange(len(row)) - (np.cumsum(counts) - counts)[row[order]]
+    is_full = counts[row] == width
+    usual[picked[is_full]] = rank[is_full]
+    return usual[picked] if unique(row * width + usual[picked]).size == len(row) else rank
+
+
+RULES: dict[str, list[Rule]] = {"assemble": [_joined_picks], "scatter": [_added_picks]}

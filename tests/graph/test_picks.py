@@ -1,0 +1,98 @@
+"""Rows that are put together from small tables are seen to repeat, however they are written."""
+
+import numpy as np
+import pytest
+from scipy import stats
+
+import logjoint as lj
+from graph.rewrite_checks import GROUP, HITS, RNG, N, Y, assert_matches, density_of, longest_loop
+
+LEVEL = GROUP % 9
+DUMMIES = np.eye(9)[LEVEL][:, 1:]
+
+
+def filled_by_mask(x):
+    mean = lj.asarray(np.full(N, 0.5))
+    mean[LEVEL > 0] = x[LEVEL[LEVEL > 0] - 1]
+    return mean
+
+
+MEANS = {
+    "dummies": (lambda x: DUMMIES @ x, np.vstack([np.zeros(8), np.eye(8)])[LEVEL], 0),
+    "a mask": (filled_by_mask, DUMMIES, 0.5 * (LEVEL == 0)),
+    "two samples": (
+        lambda x: np.concatenate([x[:4][GROUP[:200] % 4], x[4:][GROUP[200:] % 4]]),
+        np.eye(8)[GROUP % 4 + 4 * (np.arange(N) >= 200)],
+        0,
+    ),
+}
+
+
+@pytest.mark.parametrize("name", MEANS)
+def test_joined_picks_collapse(name):
+    mean, design, offset = MEANS[name]
+    density = density_of(lambda x: lj.sample("y", lj.Normal(mean(x), 2), obs=Y), 8)
+    assert longest_loop(density) < 100
+    point = RNG.normal(size=8)
+    assert_matches(density, lambda x: stats.norm.logpdf(Y, design @ x + offset, 2).sum(), point)
+
+
+@pytest.mark.parametrize("weight", [1, -0.5])
+def test_an_effect_that_an_if_leaves_out_collapses(weight):
+    def likelihood(x):
+        for i in range(N):
+            logit = x[0] + weight * x[LEVEL[i]] if LEVEL[i] else x[0]
+            lj.sample(("y", i), lj.Bernoulli(logits=logit), obs=HITS[i])
+
+    def exact(x):
+        return stats.bernoulli.logpmf(HITS, lj.expit(x[0] + weight * DUMMIES @ x[1:])).sum()
+
+    density = density_of(likelihood, 9)
+    assert longest_loop(density) < 100
+    assert_matches(density, exact, RNG.normal(size=9))
+
+
+@pytest.mark.parametrize("most", [1, 2, 4, 7])
+@pytest.mark.parametrize("is_weighted", [False, True])
+def test_sums_of_lists_of_uneven_length(most, is_weighted):
+    row = RNG.permutation(np.repeat(np.arange(N), RNG.binomial(most, 0.8, N)))
+    member = RNG.integers(0, 10, row.size)
+    weights = RNG.normal(size=row.size) if is_weighted else 1
+
+    def terms(x):
+        return np.sin(np.bincount(row, x[member] * weights, N) + Y)
+
+    density = density_of(lambda x: lj.factor("f", terms(x)), 10)
+    assert_matches(density, lambda x: terms(x).sum(), RNG.normal(size=10))
+
+
+def test_rows_of_a_design_may_lack_either_sign():
+    design = np.eye(20)[GROUP] * HITS[:, None] - np.eye(20)[LEVEL + 11] * (Y > 0)[:, None]
+
+    def terms(x):
+        return np.sin(design @ x + Y)
+
+    density = density_of(lambda x: lj.factor("f", terms(x)), 20)
+    assert_matches(density, lambda x: terms(x).sum(), RNG.normal(size=20))
+
+
+VARIANCES = {
+    "exponential": lambda x: np.exp(x[0] + x[1] * Y),
+    "precision": lambda x: 1 / np.exp(x[0] + x[1] * Y),
+    "square": lambda x: np.exp(x[0] * Y) ** 2 * np.exp(x[1]),
+}
+
+
+@pytest.mark.parametrize("name", VARIANCES)
+def test_a_root_of_exponentials_is_not_taken(name):
+    def terms(x):
+        return np.sin(np.sqrt(VARIANCES[name](x)))
+
+    density = density_of(lambda x: lj.factor("f", terms(x)), 2)
+    assert "sqrt" not in density.explain()
+    assert_matches(density, lambda x: terms(x).sum(), np.array([0.2, -0.3]))
+
+
+def test_the_root_of_a_square_keeps_no_sign():
+    density = density_of(lambda x: lj.factor("f", np.sqrt((x * Y) ** 2)), 1)
+    assert_matches(density, lambda x: np.abs(x * Y).sum(), np.array([-0.7]))
