@@ -66,6 +66,30 @@ def test_sums_of_lists_of_uneven_length(most, is_weighted):
     assert_matches(density, lambda x: terms(x).sum(), RNG.normal(size=10))
 
 
+def test_normal_rows_that_add_up_uneven_teams_collapse():
+    row = np.repeat(np.arange(N), RNG.integers(1, 7, N))
+    member = RNG.integers(0, 10, row.size)
+
+    def terms(x):
+        return stats.norm.logpdf(Y, np.bincount(row, x[member], N), 2)
+
+    density = density_of(lambda x: lj.factor("f", terms(x)), 10)
+    assert longest_loop(density) < 100
+    assert_matches(density, lambda x: terms(x).sum(), RNG.normal(size=10))
+
+
+def test_a_member_of_no_team_may_be_nan():
+    row = np.repeat(np.arange(N), RNG.integers(1, 7, N))
+    member = RNG.integers(1, 10, row.size)
+
+    def terms(x):
+        return np.sin(np.bincount(row, np.log(x)[member], N))
+
+    x, density = np.arange(10.0) * 2 - 1, density_of(lambda x: lj.factor("f", terms(x)), 10)
+    with np.errstate(invalid="ignore"):
+        assert density(x) == pytest.approx(terms(x).sum())
+
+
 def test_rows_of_a_design_may_lack_either_sign():
     design = np.eye(20)[GROUP] * HITS[:, None] - np.eye(20)[LEVEL + 11] * (Y > 0)[:, None]
 

@@ -66,7 +66,7 @@ def _rules(passes: Passes, ranges: Ranges, of_adjoints: bool = False) -> dict[st
         finite = bounded.rules(ranges, of_adjoints)
         tables += [finite, transposes.RULES, gathers.RULES, scatters.RULES]
         tables += [products.RULES, simplify.RULES, waves.RULES]
-        tables += [] if of_adjoints else [picks.RULES]
+        tables += [] if of_adjoints else [picks.rules(ranges)]
     if "short_axes" in passes:
         tables.append(short_axes.RULES_FOR_ADJOINTS if of_adjoints else short_axes.RULES)
     if "elementary" in passes and of_adjoints:

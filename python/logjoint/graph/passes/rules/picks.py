@@ -1,7 +1,10 @@
-"""Rows that are put together from picks of small tables become picks of one table.
+"""Rows that are put together from picks of small tables become picks of one, or a design.
 
 Only then can later passes see which rows are equal, or belong to one group.
 """
+
+from functools import partial, reduce
+from operator import add
 
 import numpy as np
 
@@ -9,11 +12,15 @@ from logjoint.graph.builder import Rule
 from logjoint.graph.node import Array, Node, constant
 from logjoint.graph.ops.indexing import flat_positions, gather, has_fixed_rows, row_numbers
 from logjoint.graph.ops.movement import concatenate, is_tiled, reshape, source_of_reshapes, zeros
+from logjoint.graph.ops.products import design
+from logjoint.graph.passes.ranges import Ranges
+from logjoint.graph.passes.row_terms import partition
 from logjoint.graph.plain import repeated, unique
 from logjoint.graph.strides import placed
 
 LEAST_REPEATS = 2  # of each element of the tables, on average
-_FEWEST_ROWS, _MOST_PARTS, _MOST_TERMS = 32, 16, 4
+_FEWEST_ROWS, _MOST_PARTS, _MOST_TERMS, _LEAST_FILLED = 32, 16, 4, 0.8
+_WIDEST_DESIGN, _COLUMNS_PER_PICK, _LARGEST_DESIGN = 160, 24, 1 << 20
 
 
 def gather_or_zero(table: Node, index: Array) -> Node:
@@ -57,7 +64,7 @@ def _joined_picks(node: Node) -> Node | None:
     return gather(concatenate(list(starts)), index) if LEAST_REPEATS * size <= node.size else None
 
 
-def _added_picks(node: Node) -> Node | None:
+def _added_picks(ranges: Ranges, node: Node) -> Node | None:
     """A few effects for each row, of which an `if` or a shorter list leaves some out."""
     x, index = node.args
     if x.ndim != 1 or x.size < _FEWEST_ROWS or index.ndim != 1 or not has_fixed_rows(node):
@@ -69,17 +76,27 @@ def _added_picks(node: Node) -> Node | None:
     (table, picked), row = _as_picks(picks), row_numbers(index)
     counts = np.bincount(row, minlength=node.size)
     width = int(counts.max())
-    if LEAST_REPEATS * table.size > x.size or width > _MOST_TERMS:
+    if LEAST_REPEATS * table.size > x.size:
         return None
-    if (width - 1) * node.size > 2 * x.size:
+    weight = x.args[1].attr if is_weighted else np.ones(x.size)
+    if width <= _MOST_TERMS and (width - 1) * node.size <= 2 * x.size:
+        place = _places(row, picked, counts), row
+        padded, weights = np.full((width, node.size), -1), np.ones((width, node.size))
+        padded[place], weights[place] = picked, weight
+        # Padding costs more than a scatter, unless it shows that the rows repeat.
+        is_nearly_full = width == 1 or x.size >= _LEAST_FILLED * padded.size
+        if is_nearly_full or partition([padded.T], node.size, node.size / LEAST_REPEATS):
+            terms = (
+                gather_or_zero(table, i) * constant(w) for i, w in zip(padded, weights, strict=True)
+            )
+            return reduce(add, terms)
+    entries = node.size * table.size
+    if table.size > _WIDEST_DESIGN or entries > min(_COLUMNS_PER_PICK * x.size, _LARGEST_DESIGN):
         return None
-    place = _places(row, picked, counts), row
-    padded, weights = np.full((width, node.size), -1), np.ones((width, node.size))
-    padded[place], weights[place] = picked, x.args[1].attr if is_weighted else 1
-    terms = [gather_or_zero(table, each) for each in padded]
-    if is_weighted:
-        terms = [term * constant(each) for term, each in zip(terms, weights, strict=True)]
-    return sum(terms[1:], terms[0])
+    if not ranges[table].is_regular or not np.isfinite(weight).all():
+        return None
+    matrix = np.bincount(row * table.size + picked, weight, entries)
+    return design(constant(matrix.reshape(node.size, table.size)), table)
 
 
 def _places(row: Array, picked: Array, counts: Array) -> Array:
@@ -92,4 +109,5 @@ def _places(row: Array, picked: Array, counts: Array) -> Array:
     return usual[picked] if unique(row * width + usual[picked]).size == len(row) else rank
 
 
-RULES: dict[str, list[Rule]] = {"assemble": [_joined_picks], "scatter": [_added_picks]}
+def rules(ranges: Ranges) -> dict[str, list[Rule]]:
+    return {"assemble": [_joined_picks], "scatter": [partial(_added_picks, ranges)]}
