@@ -53,11 +53,12 @@ def test_an_effect_that_an_if_leaves_out_collapses(weight):
 
 
 @pytest.mark.parametrize("most", [1, 2, 4, 7])
-@pytest.mark.parametrize("is_weighted", [False, True])
-def test_sums_of_lists_of_uneven_length(most, is_weighted):
+@pytest.mark.parametrize("kind", ["none", "one", "reals", "flags"])
+def test_sums_of_lists_of_uneven_length(most, kind):
     row = RNG.permutation(np.repeat(np.arange(N), RNG.binomial(most, 0.8, N)))
     member = RNG.integers(0, 10, row.size)
-    weights = RNG.normal(size=row.size) if is_weighted else 1
+    reals = RNG.normal(size=row.size)
+    weights = {"none": 1, "one": -0.5, "reals": reals, "flags": reals > 0}[kind]
 
     def terms(x):
         return np.sin(np.bincount(row, x[member] * weights, N) + Y)

@@ -78,7 +78,7 @@ def _added_picks(ranges: Ranges, node: Node) -> Node | None:
     width = int(counts.max())
     if LEAST_REPEATS * table.size > x.size:
         return None
-    weight = x.args[1].attr if is_weighted else np.ones(x.size)
+    weight = np.broadcast_to(x.args[1].value if is_weighted else 1.0, x.shape)
     if width <= _MOST_TERMS and (width - 1) * node.size <= 2 * x.size:
         place = _places(row, picked, counts), row
         padded, weights = np.full((width, node.size), -1), np.ones((width, node.size))
