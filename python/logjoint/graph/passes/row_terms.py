@@ -142,6 +142,12 @@ class Partition(NamedTuple):
         return bool((column[self.first][self.group] == column).all())
 
 
+def ranks_in_runs(sizes: Array) -> Array:
+    """0, 1, 2, ... afresh in each of the runs of these sizes."""
+    ranks: Array = np.arange(sizes.sum()) - np.repeat(np.cumsum(sizes) - sizes, sizes)
+    return ranks
+
+
 def partition(columns: Iterable[Array], count: int, most_groups: float) -> Partition | None:
     """Groups rows that are equal in all columns, unless there would be too many groups."""
     matrices = [np.asarray(column).reshape(count, -1) for column in columns]

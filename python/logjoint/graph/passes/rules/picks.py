@@ -5,6 +5,7 @@ Only then can later passes see which rows are equal, or belong to one group.
 
 from functools import partial, reduce
 from operator import add
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,13 +15,23 @@ from logjoint.graph.ops.indexing import flat_positions, gather, has_fixed_rows, 
 from logjoint.graph.ops.movement import concatenate, is_tiled, reshape, source_of_reshapes, zeros
 from logjoint.graph.ops.products import design
 from logjoint.graph.passes.ranges import Ranges
-from logjoint.graph.passes.row_terms import partition
+from logjoint.graph.passes.row_terms import partition, ranks_in_runs
+from logjoint.graph.passes.terms.designs import MOST_FUSED_COLUMNS
 from logjoint.graph.plain import repeated, unique
 from logjoint.graph.strides import placed
 
 LEAST_REPEATS = 2  # of each element of the tables, on average
 _FEWEST_ROWS, _MOST_PARTS, _MOST_TERMS, _LEAST_FILLED = 32, 16, 4, 0.8
-_WIDEST_DESIGN, _COLUMNS_PER_PICK, _LARGEST_DESIGN = 160, 24, 1 << 20
+_COLUMNS_PER_PICK, _LARGEST_DESIGN = 24, 1 << 20
+
+
+class _Entries(NamedTuple):
+    """Each adds weight * table[picked] to its row, of so many rows."""
+
+    row: Array
+    picked: Array
+    weight: Array
+    rows: int
 
 
 def gather_or_zero(table: Node, index: Array) -> Node:
@@ -74,36 +85,46 @@ def _added_picks(ranges: Ranges, node: Node) -> Node | None:
     if not _is_picked(picks):
         return None
     (table, picked), row = _as_picks(picks), row_numbers(index)
-    counts = np.bincount(row, minlength=node.size)
-    width = int(counts.max())
     if LEAST_REPEATS * table.size > x.size:
         return None
     weight = np.broadcast_to(x.args[1].value if is_weighted else 1.0, x.shape)
-    if width <= _MOST_TERMS and (width - 1) * node.size <= 2 * x.size:
-        place = _places(row, picked, counts), row
-        padded, weights = np.full((width, node.size), -1), np.ones((width, node.size))
-        padded[place], weights[place] = picked, weight
-        # Padding costs more than a scatter, unless it shows that the rows repeat.
-        is_nearly_full = width == 1 or x.size >= _LEAST_FILLED * padded.size
-        if is_nearly_full or partition([padded.T], node.size, node.size / LEAST_REPEATS):
-            terms = (
-                gather_or_zero(table, i) * constant(w) for i, w in zip(padded, weights, strict=True)
-            )
-            return reduce(add, terms)
-    entries = node.size * table.size
-    if table.size > _WIDEST_DESIGN or entries > min(_COLUMNS_PER_PICK * x.size, _LARGEST_DESIGN):
+    entries = _Entries(row, picked, weight, node.size)
+    return _as_padded_gathers(table, entries) or _as_design(ranges, table, entries)
+
+
+def _as_padded_gathers(table: Node, entries: _Entries) -> Node | None:
+    row, picked, weight, rows = entries
+    counts = np.bincount(row, minlength=rows)
+    width = int(counts.max())
+    if width > _MOST_TERMS or (width - 1) * rows > 2 * row.size:
+        return None
+    place = _places(row, picked, counts), row
+    padded, weights = np.full((width, rows), -1), np.ones((width, rows))
+    padded[place], weights[place] = picked, weight
+    # Padding costs more than a scatter, unless it shows that the rows repeat.
+    is_nearly_full = width == 1 or row.size >= _LEAST_FILLED * padded.size
+    if not is_nearly_full and not partition([padded.T], rows, rows / LEAST_REPEATS):
+        return None
+    terms = (gather_or_zero(table, i) * constant(w) for i, w in zip(padded, weights, strict=True))
+    return reduce(add, terms)
+
+
+def _as_design(ranges: Ranges, table: Node, entries: _Entries) -> Node | None:
+    row, picked, weight, rows = entries
+    size = rows * table.size
+    if table.size > MOST_FUSED_COLUMNS or size > min(_COLUMNS_PER_PICK * row.size, _LARGEST_DESIGN):
         return None
     if not ranges[table].is_regular or not np.isfinite(weight).all():
         return None
-    matrix = np.bincount(row * table.size + picked, weight, entries)
-    return design(constant(matrix.reshape(node.size, table.size)), table)
+    matrix = np.bincount(row * table.size + picked, weight, size)
+    return design(constant(matrix.reshape(rows, table.size)), table)
 
 
 def _places(row: Array, picked: Array, counts: Array) -> Array:
     """Which of its row's terms each is: if it can be, the same as in the rows that have all."""
     order, width = np.argsort(row, kind="stable"), counts.max()
     rank, usual = np.empty_like(row), np.zeros(picked.max() + 1, np.intp)
-    rank[order] = np.arange(len(row)) - (np.cumsum(counts) - counts)[row[order]]
+    rank[order] = ranks_in_runs(counts)
     is_full = counts[row] == width
     usual[picked[is_full]] = rank[is_full]
     return usual[picked] if unique(row * width + usual[picked]).size == len(row) else rank

@@ -7,7 +7,7 @@ from logjoint.graph.ops.indexing import gather, scatter
 from logjoint.graph.ops.movement import concatenate, reshape, rows, zeros
 from logjoint.graph.ops.products import design, routine_product
 from logjoint.graph.passes.rewrite import rewrite
-from logjoint.graph.passes.row_terms import Rows, Term, partition
+from logjoint.graph.passes.row_terms import Rows, Term, partition, ranks_in_runs
 from logjoint.graph.plain import aligned_empty
 
 # A gather and its scatter cost as much as this many dense columns. They cost far less where the
@@ -17,7 +17,7 @@ _SHORTEST_MEAN_RUN, _COLUMNS_LOST_TO_GAPS = 12, 4
 _ROWS_SAMPLED = 48
 LARGEST_COPIED_AGAIN = 1 << 14  # for its adjoint, which would fill the cache a second time
 _NARROWEST_BANDED, _MOST_BANDS = 96, 8
-_MOST_FUSED_COLUMNS, _LARGEST_IN_CACHE = 160, 1 << 21
+MOST_FUSED_COLUMNS, _LARGEST_IN_CACHE = 160, 1 << 21
 _CACHE_LINE = 8
 
 
@@ -83,7 +83,7 @@ def sparse_product(matrix: Node, coefficients: Node, has_runs: bool = False) -> 
     if not 0 < width <= 64 or not _pays(width, int((~is_dense).sum()), in_runs):
         return None
     row, column = np.nonzero(is_set)
-    rank = np.arange(len(row)) - (np.cumsum(counts) - counts)[row]
+    rank = ranks_in_runs(counts)
     index, weights = np.full((width, len(values)), column[0]), np.zeros((width, len(values)))
     index[rank, row], weights[rank, row] = column, values[row, column]
     if patterns := in_runs and partition([index.T], len(values), most_patterns):
@@ -135,7 +135,7 @@ def _routine(matrix: Node, coefficients: Node) -> Node:
 
 def product_by_routine(matrix: Node, coefficients: Node) -> Node | None:
     """Code for each of so many columns pays only where it saves a second read from main memory."""
-    is_wide = coefficients.size > _MOST_FUSED_COLUMNS and matrix.size <= _LARGEST_IN_CACHE
+    is_wide = coefficients.size > MOST_FUSED_COLUMNS and matrix.size <= _LARGEST_IN_CACHE
     return _routine(matrix, coefficients) if is_wide else None
 
 

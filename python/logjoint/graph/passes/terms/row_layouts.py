@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from logjoint.graph.node import Array, Shape
-from logjoint.graph.passes.row_terms import Partition, partition
+from logjoint.graph.passes.row_terms import Partition, partition, ranks_in_runs
 
 _RUNS_IN_BLOCK = 256
 _RUN_LENGTHS = (2, 3, 4, 6, 8, 12, 16, 24, 32, 64, 128)
@@ -84,7 +84,7 @@ def _in_runs(groups: Partition, length: int) -> Layout:
     sizes = np.bincount(groups.group)
     run_counts = -(-sizes // length)
     owner: Array = np.repeat(np.arange(len(sizes)), run_counts)
-    rank = np.arange(len(owner)) - np.repeat(np.cumsum(run_counts) - run_counts, run_counts)
+    rank = ranks_in_runs(run_counts)
     # Runs of one group are kept apart, so that no addition to its adjoint waits for the last.
     order = np.argsort(rank, kind="stable")
     owner, rank = owner[order], rank[order]
