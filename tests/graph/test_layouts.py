@@ -263,9 +263,10 @@ def test_equal_rows_merge_beside_a_matrix_of_one_element():
         x = lj.sample("x", lj.Flat(), shape=2)
         lj.sample("y", lj.NegativeBinomial(*parameters(x)), obs=counts)
 
+    point = RNG.normal(size=2)
     # Local rules would make scalars of the matrices first.
-    density = lj.LogDensityFunction(model(), passes=ALL_PASSES - {"simplify"})
-    assert_matches(density, exact, RNG.normal(size=2))
+    assert_matches(lj.LogDensityFunction(model(), passes=ALL_PASSES - {"simplify"}), exact, point)
+    assert_matches(lj.LogDensityFunction(model()), exact, point)
 
 
 PIECES = {

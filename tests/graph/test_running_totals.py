@@ -33,6 +33,14 @@ def test_the_steps_are_summed_instead(name):
     assert "recurrence" not in density.explain()
 
 
+def test_the_totals_of_a_single_series():
+    def terms(x):
+        return Y * np.cumsum(np.tanh(X @ x))
+
+    density = density_of(lambda x: lj.factor("f", terms(x)), 3)
+    assert_matches(density, lambda x: terms(x).sum(), np.array([0.3, -0.8, 1.1]), rel=1e-10)
+
+
 def test_a_product_of_negative_factors_has_a_logarithm():
     def terms(x):
         return np.log(np.cumprod(X[:, :1] ** 2 * x, axis=1)[:, 1::2])
