@@ -69,6 +69,14 @@ def test_many_well_mixed_scalars_raise_no_alarm():
     assert not fit.diagnose()
 
 
+def test_nor_do_chains_that_swing_from_side_to_side():
+    """Their centres mix as independent draws do, and their spreads more slowly."""
+    slow = signal.lfilter([1], [1, -0.8], normal(1000), axis=1)
+    fit = lj.VNChain({"x": slow * np.sign(normal(1000, seed=1))})
+    assert fit.summary().columns["r_hat"].max() > 1.01
+    assert not fit.diagnose()
+
+
 def test_chains_that_disagree_are_named():
     x = normal(3)
     x[0, :, 1] += 2
@@ -80,9 +88,10 @@ def test_chains_that_disagree_are_named():
     assert caught[0].filename == __file__
 
 
-def test_a_chain_with_another_spread_is_found():
+@pytest.mark.parametrize("factor", [2, 1.4])
+def test_a_chain_with_another_spread_is_found(factor):
     x = normal()
-    x[0] *= 2
+    x[0] *= factor
     assert "r_hat" in kinds(lj.VNChain({"x": x}))
 
 

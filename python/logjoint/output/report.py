@@ -153,8 +153,16 @@ def _disagreement(table: Statistics, run: Run) -> Iterator[Problem]:
     halves = 2 * run.chains
     spread = 2 / (9 * (halves - 1))
     scatter = (1 - spread + _rare_normal_score(r_hat.size) * math.sqrt(spread)) ** 3
-    by_chance = np.minimum(np.sqrt(1 + scatter * halves / sizes), _BAD_R_HAT)
-    high = (r_hat > _MOST_R_HAT) & ((sizes < _least_ess(run)) | (r_hat > by_chance))
+
+
+    def is_high(r_hat: NDArray[np.float64], sizes: NDArray[np.float64]) -> NDArray[np.bool_]:
+        by_chance = np.minimum(np.sqrt(1 + scatter * halves / sizes), _BAD_R_HAT)
+        return (r_hat > _MOST_R_HAT) & ((sizes < _least_ess(run)) | (r_hat > by_chance))
+
+    high = is_high(r_hat, sizes)
+    # R-hat also compares the chains' spreads, which NUTS mixes more slowly than their centres.
+    close = np.flatnonzero(high & (sizes >= _least_ess(run)) & (r_hat <= _BAD_R_HAT))
+    high[close] = is_high(r_hat[close], table.sizes_of_spreads(close))
     if not len(rows := _worst(table, r_hat, high)):
         return
     who = "chains disagree" if run.chains > 1 else "two halves of the chain disagree"

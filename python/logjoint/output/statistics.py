@@ -37,6 +37,18 @@ class Statistics:
         variable = self.variables[owner]
         return variable.labels(self.coords, variable.cells[[row - self.starts[owner]]])[0]
 
+    def sizes_of_spreads(self, rows: NDArray[np.intp]) -> NDArray[np.float64]:
+        """For these rows, in order, the ESS of a draw's distance from the median."""
+        owners, distances = self.owners(rows), []
+        for owner in dict.fromkeys(owners.tolist()):
+            variable = self.variables[owner]
+            cells = variable.cells[rows[owners == owner] - self.starts[owner]]
+            draws = variable.columns()[..., cells].astype(float)
+            distances.append(np.abs(draws - np.median(draws, axis=(0, 1))))
+        if not distances:
+            return np.empty(0)
+        return np.asarray(_core.summarise(distances, [], False, 1)[:, _COLUMNS.index("ess_bulk")])
+
     def labels(self) -> list[str]:
         return [label for variable in self.variables for label in variable.labels(self.coords)]
 
