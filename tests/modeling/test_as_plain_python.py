@@ -230,6 +230,91 @@ def test_labels_and_positions_are_not_mixed_on_sorted_rows(spelling):
         lj.LogDensityFunction(model(frame.sort_values("x")))
 
 
+BY_LABEL = [
+    lambda d, mean: sum(mean[i] * row.w for i, row in d.iterrows()),
+    lambda d, mean: sum(d.x[i] * row.w for i, row in d.iterrows()) * mean.sum(),
+    lambda d, mean: sum(np.exp(mean - d.w)[row.Index] * row.w for row in d.itertuples()),
+    lambda d, mean: sum(mean[i] * d.loc[i, "w"] for i in d.index),
+    lambda d, mean: sum(mean[i] * d.at[i, "w"] for i in d.index.tolist()),
+    lambda d, mean: sum(mean[i] * w for i, w in d.w.items()),
+    lambda d, mean: sum(mean[part.index].sum() * g for g, part in d.groupby("g")),
+    lambda d, mean: sum(mean[i] * g for g, part in d.groupby("g") for i in part.index),
+    lambda d, mean: mean[d.index[0]] * d.w.iloc[0],
+    lambda d, mean: mean[d.w.idxmax()],
+    lambda d, mean: mean[d.g].sum(),
+]
+
+
+@pytest.mark.parametrize("spelling", BY_LABEL)
+@pytest.mark.parametrize("sorts_inside", [False, True])
+def test_what_depends_on_a_parameter_is_not_read_by_the_labels_of_sorted_rows(
+    spelling, sorts_inside
+):
+    @lj.model
+    def model(d, order):
+        d = d.sort_values(order) if sorts_inside else d
+        lj.factor("f", spelling(d, lj.sample("b", lj.Flat()) * d.x))
+
+    frame = FRAME.reset_index(drop=True).assign(row=range(6))
+    assert lj.LogDensityFunction(model(frame, "row"))([1.0]) == pytest.approx(
+        spelling(frame, frame.x)
+    )
+    with pytest.raises(lj.ModelError, match=r"labels.*or positions.*test_as_plain_python"):
+        lj.LogDensityFunction(model(frame if sorts_inside else frame.sort_values("x"), "x"))
+
+
+@pytest.mark.parametrize(
+    "spelling",
+    [
+        lambda d, z: sum((z * d.x).values[k] * row.w for k, row in enumerate(d.itertuples())),
+        lambda d, z: sum(z[i] * row.w for i, row in d.iterrows()),
+        lambda d, z: (z * d.x).values[d.g].sum() + (z * d.x).to_numpy()[d.g].sum(),
+        lambda d, z: (z * d.x.values)[d.g].sum() + (z * lj.asarray(d.x))[d.g].sum(),
+        lambda d, z: np.where(d.w > 0, z * d.x, 0)[d.g].sum(),
+        lambda d, z: (z[d.g] * d.x)[d.w > 0].sum(),
+    ],
+)
+def test_plain_arrays_beside_sorted_rows_go_by_position(spelling):
+    frame, z = FRAME.reset_index(drop=True).sort_values("x"), np.arange(1.0, 7)
+    model = lj.model(lambda d: lj.factor("f", spelling(d, lj.sample("z", lj.Flat(), shape=6))))
+    assert lj.LogDensityFunction(model(frame))(z) == pytest.approx(spelling(frame, z))
+
+
+@pytest.mark.filterwarnings("ignore::PendingDeprecationWarning")
+@pytest.mark.parametrize("run", [lj.LogDensityFunction, lambda m: lj.log_joint(m, {"b": POINT})])
+@pytest.mark.parametrize(
+    "spelling",
+    [
+        lambda a, b: a * b[:, None],
+        lambda a, b: b * a,
+        lambda a, b: (2 * a.T - 1) * np.outer(b, b),
+        lambda a, b: a**2 @ b,
+    ],
+)
+def test_the_operators_of_a_matrix_are_not_taken_by_element(spelling, run):
+    def model(code):
+        def total(a):
+            lj.factor("f", code(a, lj.sample("b", lj.Flat(), shape=3)).sum())
+
+        return lj.model(total)(np.matrix(np.arange(9).reshape(3, 3)))
+
+    with pytest.raises(lj.ModelError, match=r"np\.matrix.*test_as_plain_python"):
+        run(model(spelling))
+    scaled = lj.LogDensityFunction(model(lambda a, b: (b[0] * a * 2) @ b))
+    assert scaled(POINT) == pytest.approx(2 * POINT[0] * np.dot([9, 12, 15], POINT))
+
+
+def test_long_identifiers_are_not_rounded_into_one():
+    @lj.model
+    def same_owner(ids):
+        k = lj.sample("k", lj.Categorical(probs=np.ones(3) / 3))
+        lj.factor("f", lj.sample("b", lj.Flat()) * (ids[k] == ids).sum())
+
+    with pytest.raises(lj.ModelError, match="100000000000000000 and 100000000000000001"):
+        lj.LogDensityFunction(same_owner(10**17 + np.arange(3)))
+    assert lj.LogDensityFunction(same_owner(10**17 * np.arange(3)))([2.0]) == pytest.approx(2)
+
+
 def test_sorted_rows_may_be_read_by_position_and_counts_by_label():
     frame = FRAME.reset_index(drop=True).sort_values("x")
     model = weighted_by_row(lambda d, mean, i: d.g.value_counts()[d.g[i]] * d.w[i] * mean[i])

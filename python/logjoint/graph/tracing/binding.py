@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from logjoint.errors import ModelError
 from logjoint.graph.tracing.columns import Column, column_of
 from logjoint.graph.tracing.concrete import is_frozen, only_numbers
-from logjoint.graph.tracing.data import NUMBER, WIDEST, Data, Tuples, widened
+from logjoint.graph.tracing.data import NUMBER, WIDEST, Data, Matrix, Tuples, widened
 from logjoint.graph.tracing.frames import Table
 from logjoint.graph.tracing.series import differing_indexes, values_of
 from logjoint.graph.tracing.traced import Traced, as_traced, is_traced
@@ -136,6 +136,8 @@ class _Binder:
                 return value
             if isinstance(value, Tuples):
                 return _frozen(widened(value)).view(Tuples)
+            if isinstance(value, np.matrix | Matrix):
+                return _frozen(widened(value)).view(Matrix)
             if isinstance(value, Column) and value.source is not None:
                 return column_of(_bound(value), value.source, value.is_pure)
             return as_traced(value) if is_traced(value) else _bound(value)

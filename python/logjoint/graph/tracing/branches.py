@@ -38,6 +38,7 @@ class _Run:
     traced_calls: set[Hashable]  # those whose arrays are later given traced values
     decisions: Decisions = ()
     answers: dict[Hashable, bool] = field(default_factory=dict)
+    series: dict[Node, Any] = field(default_factory=dict)
 
 
 _RUN: ContextVar[_Run | None] = ContextVar("logjoint_run", default=None)
@@ -81,6 +82,12 @@ def decisions() -> Decisions:
     """The branches taken so far on the path that the innermost `explore` is tracing."""
     run = _RUN.get()
     return run.decisions if run else ()
+
+
+def series_of_path() -> dict[Node, Any] | None:
+    """For vectors of the path being traced, the pandas Series that each has its rows from."""
+    run = _RUN.get()
+    return run.series if run else None
 
 
 def condition_of(taken: Decisions) -> Node:

@@ -8,17 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from logjoint.graph.tracing.concrete import is_frozen
 from logjoint.graph.tracing.data import Data
-from logjoint.graph.tracing.entries import Entry
 from logjoint.graph.tracing.faults import is_users
-from logjoint.graph.tracing.series import (
-    differing_indexes,
-    is_shuffled,
-    label_or_position,
-    member_of,
-    values_of,
-)
+from logjoint.graph.tracing.row_labels import check_labels, may_be_labels
+from logjoint.graph.tracing.series import differing_indexes, member_of, values_of
 from logjoint.graph.tracing.traced import is_traced
 
 LITERALS = (int, float, bool, str)  # No value of a parameter has these types.
@@ -158,25 +151,14 @@ class Column(Data):
                     return self.series.loc[key]
             elif hasattr(type(key), "get_indexer"):
                 return self.series.loc[key]
-            self._check_key(key)
+            if getattr(key, "dtype", None) == np.bool_:
+                self.check_rows(key)
+            elif may_be_labels(key):
+                check_labels(key, self.rows)
         item = super().__getitem__(key)
         if self.source is None or not isinstance(item, Data) or item.ndim != 1:
             return item
         return column_of(item, lambda: self.series.iloc[np.arange(len(self))[key]], self.is_pure)
-
-    def _check_key(self, key: Any) -> None:
-        """Codes from the data may be meant as labels, as in `sizes[group]` after value_counts."""
-        is_unclear = False
-        if type(key) is Entry:
-            is_unclear = is_shuffled(self.rows)
-        elif isinstance(key, Data) and key.dtype.kind == "i" and key.size and is_frozen(key):
-            codes = np.asarray(key).ravel()
-            rows = self.rows.get_indexer(codes) if self.rows.is_unique else codes
-            is_unclear = rows.min() >= 0 and (rows != codes).any()
-        elif getattr(key, "dtype", None) == np.bool_:
-            self.check_rows(key)
-        if is_unclear:
-            raise label_or_position()
 
     def __getattr__(self, name: str) -> Any:
         # Libraries probe for attributes to tell a Series from an array.

@@ -16,6 +16,7 @@ BOOL: np.dtype[Any] = np.dtype(np.bool_)
 _KINDS = {"f": FLOAT, "i": INT, "u": INT, "b": BOOL}
 NUMBERS = {float: FLOAT, np.float64: FLOAT, int: INT, np.int64: INT, bool: BOOL, np.bool_: BOOL}
 NUMBERS |= {Entry: INT, NegativeEntry: INT}
+_LARGEST_EXACT = 2**53
 
 
 def dtype_for(dtype: DTypeLike) -> np.dtype[Any]:
@@ -52,6 +53,20 @@ def as_numbers(x: Any) -> NDArray[Any]:
         raise ModelError(f"expected real numbers, got {array.dtype}")
     text = (each for each in array.flat[:100] if isinstance(each, str | bytes))
     raise faults.not_numbers(next(text, item if array.dtype.kind == "O" else array.flat[0]))
+
+
+def check_distinct_as_reals(integers: NDArray[Any]) -> None:
+    """A graph holds doubles, in which long identifiers would all be one."""
+    if integers.size < 2 or max(int(integers.max()), -int(integers.min())) <= _LARGEST_EXACT:
+        return
+    ordered = np.sort(integers, axis=None)
+    reals = ordered.astype(float)
+    for place in np.flatnonzero((reals[1:] == reals[:-1]) & (ordered[1:] != ordered[:-1]))[:1]:
+        raise faults.TracingError(
+            f"beside a parameter, integers are exact only up to 2**53, so {ordered[place]} and "
+            f"{ordered[place + 1]} would be equal. Subtract the least of them, code them with "
+            "np.unique(x, return_inverse=True), or round them with .astype(float)"
+        )
 
 
 def is_frozen(array: NDArray[Any]) -> bool:

@@ -16,6 +16,7 @@ from logjoint.graph.tracing.faults import (
     caret_for_power,
     changes_data,
     is_users,
+    matrix_operator,
     warn_of_hidden_nan,
 )
 from logjoint.graph.tracing.indexing import check_bounds, checked_key, truncation_error
@@ -220,6 +221,32 @@ class Tuples(Data):
         return np.ndarray.view, (self.view(np.ndarray), Tuples)
 
 
+class Matrix(Data):
+    """Data that was an np.matrix, for which * and ** meant matrix products."""
+
+    __array_priority__ = 3.0
+    was_matrix = property(lambda self: self.ndim == 2)
+
+    def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
+        array = super().__array_wrap__(array, context, return_scalar)
+        return array.view(Matrix) if isinstance(array, Data) and array.ndim == 2 else array
+
+    def __mul__(self, other: Any) -> Any:
+        if self.was_matrix and np.ndim(other):
+            raise matrix_operator("*")
+        return super().__mul__(other)
+
+    __rmul__ = __mul__
+
+    def __pow__(self, other: Any) -> Any:  # type: ignore[override]
+        if self.was_matrix:
+            raise matrix_operator("**")
+        return super().__pow__(other)
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        return np.ndarray.view, (self.view(np.ndarray), Matrix)
+
+
 def _compare_as_given(result: Any, ufunc: np.ufunc, operands: tuple[Any, ...]) -> None:
     """NumPy rounds the 0.1 in `dose == 0.1` to float32 if `dose` is. Widened, none would match."""
     if float in map(type, operands[:2]):
@@ -273,7 +300,7 @@ def _fresh(array: Any) -> Any:
 def asarray(x: Any, dtype: DTypeLike | None = None) -> Any:
     """A copy of `x` that accepts traced indices and, inside a model, traced items."""
     if is_traced(x) or is_tracing():
-        array = as_traced(x)
+        array = as_traced(x).values
         return array.astype(array.dtype if dtype is None else dtype)
     numbers = as_numbers(x)
     return numbers.astype(dtype_for(numbers.dtype if dtype is None else dtype)).view(Data)

@@ -98,6 +98,13 @@ def caret_for_power() -> TracingError:
     )
 
 
+def matrix_operator(symbol: str) -> TracingError:
+    return TracingError(
+        f"{symbol} on an np.matrix is a matrix operation, but the model's copy is an array. Write "
+        "A @ B for a matrix product, or pass np.asarray(A) to work by element"
+    )
+
+
 def own_random_numbers(name: str) -> TracingError:
     return TracingError(
         f"{name} draws random numbers of its own, which would be frozen at one value. "

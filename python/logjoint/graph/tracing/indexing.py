@@ -19,6 +19,7 @@ from logjoint.graph.tracing.concrete import BOOL, FLOAT, INT, as_numbers, lastin
 from logjoint.graph.tracing.dispatch import implements
 from logjoint.graph.tracing.entries import Entry, NegativeEntry
 from logjoint.graph.tracing.faults import BadIndexError, TracingError, negative_index
+from logjoint.graph.tracing.row_labels import check_key_of_traced
 from logjoint.graph.tracing.traced import Traced, as_traced, is_traced
 
 _ALL = slice(None)
@@ -227,6 +228,8 @@ def _is_unknown_row(key: Any) -> bool:
 def get_item(array: Traced, key: Any) -> Any:
     window = array.window
     written = window is not None and window.is_written
+    if type(key) is not int and not written:
+        check_key_of_traced(array.node, key)
     position = plain_position(key, array.shape)
     if position is not None and array.row_values is None:
         if window is not None and written:

@@ -5,13 +5,16 @@ shuffle both readings of `series[i]` succeed, so a loop over the two would pair 
 """
 
 import sys
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from logjoint.graph.tracing.entries import entry
 from logjoint.graph.tracing.faults import is_users
-from logjoint.graph.tracing.series import as_pandas, is_shuffled, label_or_position
+from logjoint.graph.tracing.row_labels import is_shuffled, label_or_position
+from logjoint.graph.tracing.series import as_pandas
 
 
 def guarded(value: Any) -> Any:
@@ -39,11 +42,41 @@ def _aligning(base: type, name: str) -> Any:
     return lambda self, *args, **kwargs: plain(self, *as_pandas(args), **as_pandas(kwargs))
 
 
+class _ShuffledIndex(pd.Index):  # type: ignore[misc]
+    """Its labels, as `iterrows` and the like give them, cannot pass for positions."""
+
+    def __iter__(self) -> Iterator[Any]:
+        return map(entry, np.asarray(self))
+
+    def __getitem__(self, key: Any) -> Any:
+        return entry(super().__getitem__(key))
+
+    def tolist(self) -> list[Any]:
+        return list(self)
+
+    to_list = tolist
+
+
+def _guarded_index(base: Any) -> Any:
+    plain = base.index
+
+    def index(self: Any) -> Any:
+        labels = plain.__get__(self)
+        if type(labels) is pd.Index and labels.dtype == np.int64 and is_shuffled(labels):
+            labels = labels.view()
+            labels.__class__ = _ShuffledIndex  # Its constructor makes only pandas' own kinds.
+            plain.__set__(self, labels)
+        return labels
+
+    return property(index, plain.__set__)
+
+
 class Series(pd.Series):  # type: ignore[misc]
     """Refuses an integer that could be the label of one row and the position of another."""
 
     _constructor = property(lambda _: Series)
     _constructor_expanddim = property(lambda _: DataFrame)
+    index = _guarded_index(pd.Series)
     cat = property(lambda self: _Accessor(pd.Series.cat(self)))
     dt = property(lambda self: _Accessor(pd.Series.dt(self)))
 
@@ -60,6 +93,7 @@ class DataFrame(pd.DataFrame):  # type: ignore[misc]
 
     _constructor = property(lambda _: DataFrame)
     _constructor_sliced = property(lambda _: Series)
+    index = _guarded_index(pd.DataFrame)
 
     def __getitem__(self, key: Any) -> Any:
         return super().__getitem__(_mask_as_pandas(key))

@@ -8,7 +8,6 @@ from numpy.typing import NDArray
 from logjoint.errors import ModelError
 from logjoint.graph.tracing.data import widened
 from logjoint.graph.tracing.entries import entry
-from logjoint.graph.tracing.faults import BadIndexError
 
 _INDEXERS = ("loc", "iloc", "at", "iat")
 _MUTATORS = ("insert", "pop", "update")
@@ -82,19 +81,4 @@ def differing_indexes(first: str, second: str) -> ModelError:
     return ModelError(
         f"the pandas indexes of {first} and {second} differ, so their rows may not match. Align "
         "them with .reindex, or pass .to_numpy() to pair rows by position"
-    )
-
-
-def is_shuffled(index: Any) -> bool:
-    """Whether a pandas index holds the positions of its rows, in another order."""
-    if index.dtype.kind not in "iu" or index.is_monotonic_increasing or not index.is_unique:
-        return False
-    last = len(index) - 1
-    return bool(0 in index and last in index and (index.min(), index.max()) == (0, last))
-
-
-def label_or_position() -> BadIndexError:
-    return BadIndexError(
-        "these integers may be labels of the Series or positions in it, and the two differ. Write "
-        "series.loc[labels] or series.values[positions], or pass frame.reset_index(drop=True)"
     )

@@ -24,12 +24,14 @@ from logjoint.graph.tracing.concrete import (
     INT,
     NUMBERS,
     as_numbers,
+    check_distinct_as_reals,
     dtype_for,
     lasting,
     only_numbers,
 )
 from logjoint.graph.tracing.dispatch import FUNCTIONS, UFUNCS, blame, call
 from logjoint.graph.tracing.entries import Entry
+from logjoint.graph.tracing.row_labels import note_series, without_labels
 
 _METHODS_LIKE_FUNCTIONS = (
     "all any argmax argmin argsort choose clip copy cumprod cumsum diagonal dot max mean min "
@@ -51,6 +53,8 @@ def _operator(name: str, reflected: bool = False) -> Callable[["Traced", Any], "
         if type(other) is not Traced:
             if other is None or getattr(other, "__array_ufunc__", True) is None:
                 return NotImplemented
+            if name == "multiply" and self.shape and getattr(other, "was_matrix", False):
+                raise faults.matrix_operator("*")
             other = as_traced(other)
         try:
             return UFUNCS[name](other, self) if reflected else UFUNCS[name](self, other)
@@ -284,8 +288,13 @@ class Traced(TracedFields):
         # Unlike ravel, it shares the memory of a transposed array too.
         return self.viewed(np.ravel, self.ravel().node)
 
-    # With pandas' own arithmetic, this would have been a Series.
-    values, to_numpy = real, __pos__
+    def to_numpy(self) -> "Traced":
+        """With pandas' own arithmetic, this would have been a Series."""
+        return Traced(without_labels(self.node), self.dtype)
+
+    @property
+    def values(self) -> "Traced":
+        return self if without_labels(self.node) is self.node else self.to_numpy()
 
     if TYPE_CHECKING:  # See `_add_methods`. At run time this would slow every attribute.
 
@@ -397,8 +406,14 @@ def as_traced(x: Any) -> Traced:
         return Traced(constant(lasting(x, FLOAT)))
     if isinstance(x, Node):
         return Traced(x)
-    if hasattr(type(x), "iloc"):
-        x = np.asarray(x)
+    if hasattr(type(x), "iloc") or hasattr(type(x), "pandas_object"):
+        traced = _traced_array(x if isinstance(x, np.ndarray) else np.asarray(x))
+        note_series(traced.node, x)
+        return traced
+    return _traced_array(x)
+
+
+def _traced_array(x: Any) -> Traced:
     if is_traced(x):
         if isinstance(x, np.ndarray) and x.ndim == 0:
             return as_traced(x.item())
@@ -410,6 +425,8 @@ def as_traced(x: Any) -> Traced:
         faults.warn_of_hidden_nan()
     array = as_numbers(x)
     dtype = dtype_for(array.dtype)
+    if dtype is INT:
+        check_distinct_as_reals(array)
     return Traced(constant(lasting(array, dtype)), dtype)
 
 
