@@ -71,7 +71,7 @@ def test_many_well_mixed_scalars_raise_no_alarm():
 
 def test_nor_do_chains_that_swing_from_side_to_side():
     """Their centres mix as independent draws do, and their spreads more slowly."""
-    slow = signal.lfilter([1], [1, -0.8], normal(1000), axis=1)
+    slow = signal.lfilter([1], [1, -0.85], normal(1000), axis=1)
     fit = lj.VNChain({"x": slow * np.sign(normal(1000, seed=1))})
     assert fit.summary().columns["r_hat"].max() > 1.01
     assert not fit.diagnose()
