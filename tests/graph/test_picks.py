@@ -1,11 +1,13 @@
 """Rows that are put together from small tables are seen to repeat, however they are written."""
 
+import re
+
 import numpy as np
 import pytest
 from scipy import stats
 
 import logjoint as lj
-from graph.rewrite_checks import GROUP, HITS, RNG, N, Y, assert_matches, density_of, longest_loop
+from graph.rewrite_checks import GROUP, HITS, RNG, N, X, Y, assert_matches, density_of, longest_loop
 
 LEVEL = GROUP % 9
 DUMMIES = np.eye(9)[LEVEL][:, 1:]
@@ -121,3 +123,54 @@ def test_a_root_of_exponentials_is_not_taken(name):
 def test_the_root_of_a_square_keeps_no_sign():
     density = density_of(lambda x: lj.factor("f", np.sqrt((x * Y) ** 2)), 1)
     assert_matches(density, lambda x: np.abs(x * Y).sum(), np.array([-0.7]))
+
+
+HOME, AWAY = RNG.integers(0, 12, (2, N, 5))
+COUNTS = [(np.eye(12)[team]).sum(axis=1) for team in (HOME, AWAY)]
+UNEVEN = np.arange(5) < RNG.integers(1, 6, (N, 1))
+MARGINS = {
+    "one each": lambda x: x[HOME[:, :1]].sum(axis=1) - x[AWAY[:, 0]],
+    "tables": lambda x: x[HOME].sum(axis=1) - 0.5 * x[AWAY].sum(axis=1),
+    "two designs": lambda x: COUNTS[0] @ x + x[0] - COUNTS[1] @ x,
+    "a design and a pick": lambda x: COUNTS[0] @ x * Y - x[GROUP],
+    "totals": lambda x: np.bincount(np.arange(N).repeat(5), x[HOME.ravel()]),
+    "uneven": lambda x: (
+        np.bincount(UNEVEN.nonzero()[0], x[HOME[UNEVEN]]) - (x[AWAY] * UNEVEN).sum(1)
+    ),
+    "unused players": lambda x: np.log(x)[HOME[:, 0] % 6] - np.log(x)[AWAY[:, 0] % 6],
+}
+
+
+@pytest.mark.parametrize("name", MARGINS)
+def test_normal_rows_that_read_one_table_many_times_collapse(name):
+    margin, point = MARGINS[name], RNG.uniform(1, 2, 12) * np.repeat([1, -1], 6)
+    density = density_of(lambda x: lj.sample("y", lj.Normal(margin(x), x[1]), obs=Y), 12)
+    assert longest_loop(density) < 200
+    with np.errstate(invalid="ignore"):
+        assert_matches(density, lambda x: stats.norm.logpdf(Y, margin(x), x[1]).sum(), point)
+
+
+@pytest.mark.parametrize("name", list(MARGINS)[:-1])
+def test_such_rows_with_a_factor_or_another_likelihood(name):
+    def total(x, normal, logistic):
+        return normal(Y - x[2] * MARGINS[name](x)).sum() + logistic(MARGINS[name](x) - 1).sum()
+
+    density = density_of(
+        lambda x: lj.factor("y", total(x, lj.Normal(0, 1).logpdf, lj.Logistic(0, 1).logpdf)), 12
+    )
+    assert_matches(
+        density, lambda x: total(x, stats.norm.logpdf, stats.logistic.logpdf), RNG.normal(size=12)
+    )
+
+
+def test_two_designs_on_one_vector_are_read_as_one():
+    def likelihood(x):
+        lj.sample("y", lj.Bernoulli(logits=X @ x + 1 - X[::-1] @ x), obs=HITS)
+
+    density = density_of(likelihood, 3)
+    assert len(set(re.findall(r"constant\d+\[row", density.explain()))) == 1
+    assert_matches(
+        density,
+        lambda x: stats.bernoulli.logpmf(HITS, lj.expit((X - X[::-1]) @ x + 1)).sum(),
+        RNG.normal(size=3),
+    )

@@ -9,7 +9,7 @@ import numpy as np
 
 from logjoint.graph import build as g
 from logjoint.graph.node import Array, Node, is_elementwise, topological
-from logjoint.graph.ops.indexing import has_fixed_rows, row_numbers
+from logjoint.graph.ops.indexing import has_fixed_rows, is_fixed_gather, row_numbers
 from logjoint.graph.strides import positions
 from logjoint.modeling.site_graph import total
 
@@ -158,7 +158,7 @@ def _flow(node: Node, position: int) -> tuple[Array, Array] | None:
         return _cells(arg), np.expand_dims(_cells(node), node.attr)
     if node.op == "gather" and position == 1:
         return _cells(arg).reshape(-1, 1), _cells(node).reshape(arg.size, -1)
-    if node.op == "gather" and has_fixed_rows(node):
+    if is_fixed_gather(node):
         return _cells(arg)[row_numbers(node.args[1])], _cells(node)
     if node.op == "gather" and node.size * arg.shape[0] <= _MOST_PAIRS:
         return _cells(arg).reshape(arg.shape[0], 1, -1), _cells(node).reshape(node.args[1].size, -1)

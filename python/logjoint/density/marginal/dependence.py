@@ -15,7 +15,7 @@ from logjoint.graph import build as g
 from logjoint.graph.evaluate import evaluate
 from logjoint.graph.node import Array, Node, Shape, is_elementwise, remake, topological
 from logjoint.graph.op import OPS
-from logjoint.graph.ops.indexing import has_fixed_rows, names_a_row, row_numbers
+from logjoint.graph.ops.indexing import has_fixed_rows, is_fixed_gather, names_a_row, row_numbers
 from logjoint.graph.plain import unique
 from logjoint.graph.strides import positions
 
@@ -82,7 +82,7 @@ class Dependence:
         move = OPS[node.op].evaluate
         if node.op in ("view", "broadcast"):
             self.elements[node] = move(node, self.elements[args[0]])
-        elif node.op == "gather" and has_fixed_rows(node):
+        elif is_fixed_gather(node):
             self.elements[node] = self.elements[args[0]][row_numbers(args[1])]
         elif node.op == "assemble" and move(node, *(np.ones(x.shape) for x in args)).max() <= 1:
             counted = (self.elements.get(x, np.full(x.shape, NONE)) + 1 for x in args)

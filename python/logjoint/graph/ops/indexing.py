@@ -40,6 +40,10 @@ def has_fixed_rows(node: Node) -> bool:
     return bool(names_a_row(index.value, rows).all())
 
 
+def is_fixed_gather(node: Node) -> bool:
+    return node.op == "gather" and has_fixed_rows(node)
+
+
 def row_numbers(index: Node) -> Array:
     return np.asarray(index.attr, dtype=np.intp)
 

@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 
 from logjoint.graph.node import Array, Node, Shape, constant, topological
-from logjoint.graph.ops.indexing import has_fixed_rows, row_numbers
+from logjoint.graph.ops.indexing import is_fixed_gather, row_numbers
 from logjoint.graph.ops.movement import is_tiled, reshape
 from logjoint.graph.ops.products import design
+from logjoint.graph.passes.picked_sums import picked_sums
 from logjoint.graph.passes.row_terms import Rows
 from logjoint.graph.strides import positions
 
@@ -25,9 +26,7 @@ def is_by_group(node: Node, shape: Shape) -> bool:
     count = math.prod(shape)
     border = Rows([node], shape).border
     return all(
-        not x.is_constant
-        and ((x.op == "gather" and has_fixed_rows(x)) or x.size < count)
-        and x.op != "design"
+        not x.is_constant and (is_fixed_gather(x) or x.size < count) and x.op != "design"
         for x in border
     )
 
@@ -58,7 +57,10 @@ def affine_form(root: Node, moves: int = 2) -> Affine | None:
         ):
             forms[node] = moved
         elif not parts:
-            if not ((node.op == "design" and node.shape == shape) or is_by_group(node, shape)):
+            is_product = node.op == "design" or (
+                node.op in ("scatter", "sum") and picked_sums(node)
+            )
+            if not ((is_product and node.shape == shape) or is_by_group(node, shape)):
                 return None
             forms[node] = {node: np.ones(())}
         elif node.op == "where":
@@ -107,7 +109,7 @@ def _of_moved(node: Node, moves: int) -> Affine | None:
     every: Any = slice(None)
     if node.op == "view":
         pieces = [(node.args[0], positions(node.attr, node.shape), every)]
-    elif node.op == "gather" and has_fixed_rows(node) and node.size <= node.args[0].size:
+    elif is_fixed_gather(node) and node.size <= node.args[0].size:
         pieces = [(node.args[0], row_numbers(node.args[1]), every)]
     elif node.op == "assemble" and len(node.args) <= _MOST_PIECES and is_tiled(node):
         parts = zip(node.args, node.attr, strict=True)

@@ -17,7 +17,7 @@ from logjoint.graph.node import (
     number,
     topological,
 )
-from logjoint.graph.ops.indexing import flat_positions, gather, has_fixed_rows
+from logjoint.graph.ops.indexing import flat_positions, gather, is_fixed_gather
 from logjoint.graph.ops.movement import reshape, source_of_reshapes
 from logjoint.graph.ops.products import design
 from logjoint.graph.plain import repeated, unique
@@ -88,7 +88,7 @@ def _atom(node: Node, shape: Shape, takes_any: bool) -> Atom | None:
     if source.op == "design" and node.shape == shape:
         matrix, coefficients = source.args
         return Atom("design", matrix.attr.reshape(node.size, -1), coefficients)
-    if source.op == "gather" and has_fixed_rows(source):
+    if is_fixed_gather(source):
         table, cells = source.args[0], flat_positions(source).reshape(node.shape)
         return Atom("index", flat(cells), reshape(table, (table.size,)))
     if takes_any or node.size < math.prod(shape):

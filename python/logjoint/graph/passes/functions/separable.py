@@ -10,7 +10,7 @@ from collections.abc import Sequence
 
 from logjoint.graph.node import Node, apply, constant, topological
 from logjoint.graph.ops.elementwise import where
-from logjoint.graph.ops.indexing import gather, has_fixed_rows, row_numbers
+from logjoint.graph.ops.indexing import gather, is_fixed_gather, row_numbers
 from logjoint.graph.ops.movement import broadcast_to, reshape, rows
 from logjoint.graph.passes.functions.lost_nans import EXACT
 from logjoint.graph.passes.rewrite import rewrite
@@ -104,7 +104,7 @@ def _parts(root: Node, read_anyway: set[Node]) -> Parts | None:
         elif node.is_constant and node.size > 1 and not _is_narrow(node * factor):
             return None
         else:
-            is_picked = node.op == "gather" and has_fixed_rows(node) and node not in read_anyway
+            is_picked = is_fixed_gather(node) and node not in read_anyway
             table, index = node.args if is_picked else (node, None)
             key, term = (table.shape, index), table * factor
             parts[key] = parts[key] + term if key in parts else term

@@ -5,7 +5,13 @@ import numpy as np
 from logjoint.graph.builder import Rule
 from logjoint.graph.node import Array, Node, apply, constant, is_elementwise, make
 from logjoint.graph.ops.elementwise import where
-from logjoint.graph.ops.indexing import flat_positions, gather, has_fixed_rows, row_numbers
+from logjoint.graph.ops.indexing import (
+    flat_positions,
+    gather,
+    has_fixed_rows,
+    is_fixed_gather,
+    row_numbers,
+)
 from logjoint.graph.ops.movement import (
     broadcast_to,
     concatenate,
@@ -85,6 +91,19 @@ def _view_within_rows(node: Node) -> Node | None:
         return None
     shape = table.shape[:1] + node.shape[lead:]
     return gather(strided(table, placement(offset, (width, *strides[lead:]), shape), shape), index)
+
+
+def _view_of_picks(node: Node) -> Node | None:
+    """A column of what is picked is picked by itself."""
+    (x,) = node.args
+    if not is_fixed_gather(x) or x.args[0].ndim > 1:
+        return None
+    drops_axes = (
+        node.ndim < x.ndim == node.ndim + x.shape.count(1) and source_of_reshapes(node) is x
+    )
+    if 2 * node.size > x.size and not drops_axes:
+        return None
+    return gather(x.args[0], strided(x.args[1], node.attr, node.shape))
 
 
 def _gather(node: Node) -> Node | None:
@@ -183,6 +202,6 @@ def _ends_of_even_runs(line: Array) -> list[int]:
 
 RULES: dict[str, list[Rule]] = {
     "gather": [_choice_among_few, _steady_along_an_axis, _gather, _subset_of_rows, _in_pieces],
-    "view": [_view_within_rows],
+    "view": [_view_within_rows, _view_of_picks],
     **{op: [_reduction_within_rows] for op in ("sum", "max", "logsumexp")},
 }

@@ -5,15 +5,19 @@ Only then can later passes see which rows are equal, or belong to one group.
 
 from functools import partial, reduce
 from operator import add
-from typing import NamedTuple
 
 import numpy as np
 
 from logjoint.graph.builder import Rule
 from logjoint.graph.node import Array, Node, constant
-from logjoint.graph.ops.indexing import flat_positions, gather, has_fixed_rows, row_numbers
+from logjoint.graph.ops.indexing import (
+    flat_positions,
+    gather,
+    is_fixed_gather,
+)
 from logjoint.graph.ops.movement import concatenate, is_tiled, reshape, source_of_reshapes, zeros
 from logjoint.graph.ops.products import design
+from logjoint.graph.passes.picked_sums import PickedSums, picked_sums
 from logjoint.graph.passes.ranges import Ranges
 from logjoint.graph.passes.row_terms import partition, ranks_in_runs
 from logjoint.graph.passes.terms.designs import MOST_FUSED_COLUMNS
@@ -25,15 +29,6 @@ _FEWEST_ROWS, _MOST_PARTS, _MOST_TERMS, _LEAST_FILLED = 32, 16, 4, 0.8
 _COLUMNS_PER_PICK, _LARGEST_DESIGN = 24, 1 << 20
 
 
-class _Entries(NamedTuple):
-    """Each adds weight * table[picked] to its row, of so many rows."""
-
-    row: Array
-    picked: Array
-    weight: Array
-    rows: int
-
-
 def gather_or_zero(table: Node, index: Array) -> Node:
     """table[index] for a vector, with 0 where the index is negative."""
     if index.min() >= 0:
@@ -42,8 +37,7 @@ def gather_or_zero(table: Node, index: Array) -> Node:
 
 
 def _is_picked(node: Node) -> bool:
-    source = source_of_reshapes(node)
-    return source.op == "gather" and has_fixed_rows(source)
+    return is_fixed_gather(source_of_reshapes(node))
 
 
 def _as_picks(node: Node) -> tuple[Node, Array]:
@@ -77,23 +71,15 @@ def _joined_picks(node: Node) -> Node | None:
 
 def _added_picks(ranges: Ranges, node: Node) -> Node | None:
     """A few effects for each row, of which an `if` or a shorter list leaves some out."""
-    x, index = node.args
-    if x.ndim != 1 or x.size < _FEWEST_ROWS or index.ndim != 1 or not has_fixed_rows(node):
+    if node.ndim != 1 or node.args[0].size < _FEWEST_ROWS or not (sums := picked_sums(node)):
         return None
-    is_weighted = x.op == "mul" and x.args[1].is_constant and x.args[0].shape == x.shape
-    picks = x.args[0] if is_weighted else x
-    if not _is_picked(picks):
+    if LEAST_REPEATS * sums.table.size > sums.row.size:
         return None
-    (table, picked), row = _as_picks(picks), row_numbers(index)
-    if LEAST_REPEATS * table.size > x.size:
-        return None
-    weight = np.broadcast_to(x.args[1].value if is_weighted else 1.0, x.shape)
-    entries = _Entries(row, picked, weight, node.size)
-    return _as_padded_gathers(table, entries) or _as_design(ranges, table, entries)
+    return _as_padded_gathers(sums) or _as_design(ranges, sums)
 
 
-def _as_padded_gathers(table: Node, entries: _Entries) -> Node | None:
-    row, picked, weight, rows = entries
+def _as_padded_gathers(sums: PickedSums) -> Node | None:
+    table, row, picked, weight, rows = sums
     counts = np.bincount(row, minlength=rows)
     width = int(counts.max())
     if width > _MOST_TERMS or (width - 1) * rows > 2 * row.size:
@@ -109,15 +95,14 @@ def _as_padded_gathers(table: Node, entries: _Entries) -> Node | None:
     return reduce(add, terms)
 
 
-def _as_design(ranges: Ranges, table: Node, entries: _Entries) -> Node | None:
-    row, picked, weight, rows = entries
+def _as_design(ranges: Ranges, sums: PickedSums) -> Node | None:
+    table, row, _, weight, rows = sums
     size = rows * table.size
     if table.size > MOST_FUSED_COLUMNS or size > min(_COLUMNS_PER_PICK * row.size, _LARGEST_DESIGN):
         return None
     if not ranges[table].is_regular or not np.isfinite(weight).all():
         return None
-    matrix = np.bincount(row * table.size + picked, weight, size)
-    return design(constant(matrix.reshape(rows, table.size)), table)
+    return design(constant(sums.matrix()), table)
 
 
 def _places(row: Array, picked: Array, counts: Array) -> Array:

@@ -8,9 +8,10 @@ from logjoint.graph.ops.indexing import gather
 from logjoint.graph.ops.movement import broadcast_to, reshape, source_of_reshapes
 from logjoint.graph.ops.products import design, matmul
 from logjoint.graph.ops.reduction import reduce_sum
-from logjoint.graph.passes.affine import shared_form
+from logjoint.graph.passes.affine import multiples, shared_form
 
 _SHORTEST_MAPPED, _FEWEST_ROWS = 16, 32
+_MOST_MULTIPLES, _LEAST_SAVED = 3, 8
 _LARGEST_INVERTED, _WORST_CONDITION_INVERTED = 128, 1e4
 
 
@@ -78,6 +79,21 @@ def _product_with_scaled_data(node: Node) -> Node | None:
     return None
 
 
+def _product_with_multiples(node: Node) -> Node | None:
+    """(I - rho W) x is x - rho (W x), so that the matrix is not made."""
+    for k, x in enumerate(node.args):
+        is_sum = x.op in ("add", "sub") and _LEAST_SAVED * node.size <= x.size
+        if is_sum and 0 < len(terms := multiples(x)) <= _MOST_MULTIPLES:
+            other = node.args[1 - k]
+            pairs = ((factor, constant(np.ascontiguousarray(fixed))) for factor, fixed in terms)
+            first, *rest = (
+                remake(node, (other, fixed) if k else (fixed, other)) * factor
+                for factor, fixed in pairs
+            )
+            return sum(rest, first)
+    return None
+
+
 def _solve_with_data(node: Node) -> Node | None:
     """A product with the inverse, where that is accurate: no row then waits for the one before."""
     factor, b = node.args
@@ -92,7 +108,7 @@ def _solve_with_data(node: Node) -> Node | None:
 RULES: dict[str, list[Rule]] = {
     "sum": [_sum_along_rows],
     "design": [_through_constant_map, _design],
-    "matmul": [_through_constant_map, _product_with_scaled_data],
+    "matmul": [_through_constant_map, _product_with_scaled_data, _product_with_multiples],
     "lu_solve": [_through_constant_map],
     "solve_lower": [_through_constant_map, _solve_with_data],
 }

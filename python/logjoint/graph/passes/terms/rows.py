@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from logjoint.graph.node import Array, Node
-from logjoint.graph.ops.indexing import flat_positions, has_fixed_rows
+from logjoint.graph.ops.indexing import flat_positions, is_fixed_gather
 from logjoint.graph.ops.movement import broadcast_to
 from logjoint.graph.passes.ranges import Ranges
 from logjoint.graph.passes.row_terms import (
@@ -123,7 +123,7 @@ def _merged(cluster: _Cluster) -> _Cluster:
         return cluster
     # Weights rule out logarithms of products, and merging turns broadcasts into gathers.
     has_product = any(term.node.op in LOGARITHMS and not term.weights.ndim for term in terms)
-    gain = 3 if cluster.has_broadcast else 1.8 if has_product else 1.2
+    gain = 3 if cluster.has_broadcast else 1.8 if has_product and not _fills_grid(cluster) else 1.2
     equal = partition(
         [atom.column for atom in rows.atoms.values()], cluster.size, cluster.size / gain
     )
@@ -132,6 +132,13 @@ def _merged(cluster: _Cluster) -> _Cluster:
     nodes = rows.remade([term.node for term in terms], lambda atom: atom.at(equal.first))
     totals = [np.bincount(equal.group, term.flat_weights()) for term in terms]
     return _Cluster.of(_with_rows(terms, nodes, totals))
+
+
+def _fills_grid(cluster: _Cluster) -> bool:
+    """Whether rows differ only by a pair of groups, of which there are no more than rows."""
+    atoms = list((cluster.rows.atoms or {}).values())
+    sizes = [atom.source.size for atom in atoms if atom.source and atom.kind == "index"]
+    return len(sizes) == len(atoms) == 2 and sizes[0] * sizes[1] <= cluster.size
 
 
 def _with_rows(terms: list[Term], nodes: list[Node], weights: list[Array]) -> list[Term]:
@@ -182,7 +189,7 @@ def _as_table(cluster: _Cluster) -> list[Term]:
     terms, rows = cluster
     if len(rows.shape) != 1 or cluster.size < _FEWEST_ROWS:
         return terms
-    indices = (flat_positions(x) for x in rows.border if x.op == "gather" and has_fixed_rows(x))
+    indices = (flat_positions(x) for x in rows.border if is_fixed_gather(x))
     for index in indices:
         length = int(np.argmax(index != index[0]))
         if length >= _SHORTEST_TABLE_ROW and cluster.size % length == 0:

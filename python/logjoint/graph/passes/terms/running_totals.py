@@ -6,7 +6,7 @@ So is a sum of the logarithms of running products, such as each subject's chance
 import numpy as np
 
 from logjoint.graph.node import Array, Node, apply, number
-from logjoint.graph.ops.indexing import flat_positions, has_fixed_rows
+from logjoint.graph.ops.indexing import flat_positions, is_fixed_gather
 from logjoint.graph.ops.movement import broadcast_to
 from logjoint.graph.passes.ranges import Ranges
 from logjoint.graph.passes.row_terms import Term
@@ -44,7 +44,7 @@ def by_steps(term: Term, ranges: Ranges) -> list[Term]:
 def _states_read(node: Node) -> tuple[Node, Array] | None:
     """The recurrence whose states a node only selects, and their flat positions."""
     selections, reads = [], node.size
-    while node.op == "view" or (node.op == "gather" and has_fixed_rows(node)):
+    while node.op == "view" or is_fixed_gather(node):
         selections.append(node)
         node = node.args[0]
     # A single series is cheap, and is mostly needed by other terms as well.

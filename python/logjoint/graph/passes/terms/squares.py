@@ -16,12 +16,14 @@ from logjoint.graph.passes.affine import Affine, affine_form, is_by_group
 from logjoint.graph.passes.factors import factors_of, product_of
 from logjoint.graph.passes.row_terms import Partition, Rows, Term, partition
 from logjoint.graph.passes.terms.designs import COLUMNS_PER_GATHER
+from logjoint.graph.passes.terms.shared_tables import shared_tables
 
 _FEWEST_ROWS = 12
 _MOST_COLUMNS, _MOST_GROUPED_COLUMNS = 512, 12
 _FEWEST_STACKED = 4
 _ROWS_AT_ONCE = 1 << 14
 _MOST_WORK_ON_INDICATORS = 5e7  # about five milliseconds
+_FEW_INDICATORS, _COLUMNS_PER_PICK = 128, 6
 
 
 class _Columns(NamedTuple):
@@ -40,6 +42,7 @@ class _Plan(NamedTuple):
     grouped: list[Node]  # the same within each group
     crossed: dict[Node, Partition]  # by other groupings, with a column for each of their groups
     by_group_width: int
+    cost: int  # in entries of the factors
 
 
 def collapse_squares(term: Term) -> list[Term] | None:
@@ -61,9 +64,11 @@ def collapse_squares(term: Term) -> list[Term] | None:
     if powers and Rows(list(powers), shape).atoms is None:
         return None
     plan = _plan(affine, list(powers), shape)
+    if not powers and (joined := _with_tables_as_designs(affine, shape, plan)):
+        affine, plan = joined
     if plan is None:
         return None
-    groups, grouped, crossed, by_group_width = plan
+    groups, grouped, crossed, by_group_width, _ = plan
     root = np.sqrt(weights * direction)
 
     def columns(x: Node | None) -> _Columns:
@@ -126,16 +131,39 @@ def _plan(affine: Affine, factors: list[Node], shape: Shape) -> _Plan | None:
     is_small = width <= min(_MOST_COLUMNS, count / 2) and by_group_width <= _MOST_GROUPED_COLUMNS
     if not is_small or rows_left > count / 1.5:
         return None
+    cost = (rows_left + width) * width
     if crossed and (
-        (rows_left + width) * width > count * (plain_width + COLUMNS_PER_GATHER * len(crossed))
-        or count * width**2 > _MOST_WORK_ON_INDICATORS
+        cost > count * (plain_width + COLUMNS_PER_GATHER * len(crossed))
+        or not _is_quick_to_reduce(count, width)
     ):
         return None
-    return _Plan(groups, grouped, crossed, by_group_width)
+    return _Plan(groups, grouped, crossed, by_group_width, cost)
+
+
+def _is_quick_to_reduce(count: int, width: int) -> bool:
+    """For indicators, whose rows would cost little as they are."""
+    return width <= _FEW_INDICATORS or count * width**2 <= _MOST_WORK_ON_INDICATORS
+
+
+def _with_tables_as_designs(
+    affine: Affine, shape: Shape, other: _Plan | None
+) -> tuple[Affine, _Plan] | None:
+    """A column for each element of a table that a row reads more than once, if that is cheaper."""
+    count, tables = math.prod(shape), shared_tables(affine, shape)
+    width = sum(table.used.size for table in tables)
+    most = other.cost if other else sum(table.picks for table in tables) * _COLUMNS_PER_PICK
+    if not tables or width**2 >= most or not _is_quick_to_reduce(count, width):
+        return None
+    joined = {x: by for x, by in affine.items() if not any(x in table.parts for table in tables)}
+    joined |= {table.as_design(affine, shape): np.ones(()) for table in tables}
+    plan = _plan(joined, [], shape)
+    return (joined, plan) if plan and (not other or plan.cost < other.cost) else None
 
 
 def _groups_of(nodes: list[Node], shape: Shape) -> Partition | None:
-    count, atoms = math.prod(shape), Rows(nodes, shape).atoms or {}
+    count, atoms = math.prod(shape), Rows(nodes, shape).atoms
+    if atoms is None:
+        return None
     return partition([atom.column for atom in atoms.values()], count, count / 2)
 
 
