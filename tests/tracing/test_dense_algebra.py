@@ -28,6 +28,10 @@ def run(function, *arrays):
     return values if isinstance(result, tuple) else values[0]
 
 
+def inverse(a):
+    return linalg.solve(a, g.constant(np.eye(a.shape[-1])))
+
+
 def assert_close(got, wanted, tolerance=1e-11):
     np.testing.assert_allclose(got, wanted, rtol=0, atol=tolerance * np.abs(wanted).max(initial=0))
 
@@ -48,7 +52,7 @@ def test_factorisations_match_lapack(n):
     symmetric, general = positive_definite(rng, 2, n), rng.normal(size=(2, n, n))
     only_lower = np.where(np.tri(n), symmetric, np.nan)
     assert_close(run(linalg.cholesky, only_lower), np.linalg.cholesky(symmetric))
-    assert_close(run(linalg.inverse, general), np.linalg.inv(general), 1e-9)
+    assert_close(run(inverse, general), np.linalg.inv(general), 1e-9)
     assert_close(run(linalg.slogdet, general), np.linalg.slogdet(general))
     assert_close(run(linalg.expm, general), scipy.linalg.expm(general))
     values, vectors = run(linalg.eigh, only_lower)
@@ -119,7 +123,7 @@ def test_a_failure_gives_nan_for_that_matrix_alone(n):
     factors = run(linalg.cholesky, matrices)
     assert np.isnan(factors[1:4]).all()
     assert np.isfinite(np.delete(factors, [1, 2, 3], 0)).all()
-    assert np.isnan(run(linalg.inverse, matrices)[2:4]).all()
+    assert np.isnan(run(inverse, matrices)[2:4]).all()
     assert np.isnan(run(linalg.solve_lower, matrices, matrices)[2:4]).all()
     assert np.isnan(run(linalg.eigh, matrices)[0][2]).all()
     assert np.isnan(run(linalg.expm, matrices)[2]).all()

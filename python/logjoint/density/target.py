@@ -10,6 +10,7 @@ import numpy as np
 
 from logjoint.density.flat_order import FlatOrder, unit_shape
 from logjoint.density.marginal import sum_out
+from logjoint.distributions.membership import ensured_by
 from logjoint.distributions.transforms import Transform
 from logjoint.errors import ModelError
 from logjoint.graph import build as g
@@ -173,6 +174,8 @@ def _constrain(x: Node, order: FlatOrder) -> tuple[dict[Node, Node], list[Node]]
         if transform.kind != "identity":
             value, log_jacobian = transform.forward(linked, lead + first.shape)
             jacobians.append(log_jacobian)
+            tests = (ensured_by(transform.kind, site.value) for site in run)
+            definitions.update((test, g.broadcast_to(1.0, test.shape)) for test in tests if test)
         if _in_a_loop(first) and has_traced_bounds(transform):
             recurrent[first] = linked
         definitions.update(

@@ -2,26 +2,25 @@
 
 from math import inf
 from typing import Any
-from weakref import WeakValueDictionary
 
 import numpy as np
 
+from logjoint.distributions.membership import (
+    TOLERANCE,
+    is_correlation_factor,
+    is_increasing,
+    is_simplex,
+    is_symmetric,
+)
 from logjoint.distributions.transforms import Transform
 from logjoint.errors import ModelError
 from logjoint.graph import build as g
-from logjoint.graph.node import Node
-from logjoint.graph.tracing import Traced, as_node, as_operand, symbol
-
-# How far a sum may be from 1, or a matrix from symmetry. Single-precision data passes.
-TOLERANCE = 1e-6
+from logjoint.graph.tracing import Traced, as_node, as_operand
 
 # Up to this length, a list is quicker than NumPy's reductions.
 SHORT_VECTOR = 100
 
 _IDENTITY = Transform("identity")
-# A loop tests the same probabilities at every site. A test holds the node that it is of, so that
-# node's id is not reused while the entry lasts.
-_SIMPLEX_TESTS: WeakValueDictionary[int, Node] = WeakValueDictionary()
 
 
 class Support:
@@ -164,8 +163,7 @@ class OrderedSupport(Bounded):
 
     def contains(self, x: Any) -> Any:
         x = as_operand(x)
-        increasing = (x[..., :-1] <= x[..., 1:]).all(axis=-1)
-        return increasing & self._within(x[..., 0]) & self._within(x[..., -1])
+        return is_increasing(x) & self._within(x[..., 0]) & self._within(x[..., -1])
 
     def describe(self) -> str:
         return self._describe("an increasing vector of numbers")
@@ -187,12 +185,7 @@ class Simplex(Support):
         if type(x) is np.ndarray and x.ndim == 1 and 0 < len(x) <= SHORT_VECTOR:
             listed = x.tolist()
             return np.bool_(min(listed) >= 0 and abs(sum(listed) - 1) <= TOLERANCE)
-        if isinstance(x, Traced) and (tested := _SIMPLEX_TESTS.get(id(x.node))):
-            return symbol(tested, bool)
-        holds = abs(choose(x < 0, np.nan, x).sum(axis=-1) - 1) <= TOLERANCE
-        if isinstance(x, Traced) and x.size and not holds.node.is_constant:
-            _SIMPLEX_TESTS[id(x.node)] = holds.node
-        return holds
+        return is_simplex(x)
 
     def describe(self) -> str:
         return "a vector of non-negative numbers that sum to 1"
@@ -228,9 +221,7 @@ class CorrelationCholesky(Support):
     """Cholesky factors of correlation matrices."""
 
     def contains(self, x: Any) -> Any:
-        x = as_operand(x)
-        rows = (np.triu(x, 1) == 0).all(axis=-1) & (abs((x * x).sum(axis=-1) - 1) <= TOLERANCE)
-        return (rows & (np.diagonal(x, axis1=-2, axis2=-1) > 0)).all(axis=-1)
+        return is_correlation_factor(as_operand(x))
 
     def describe(self) -> str:
         return "a lower-triangular matrix with a positive diagonal and rows of length 1"
@@ -261,13 +252,6 @@ def choose(condition: Any, chosen: Any, otherwise: Any) -> Any:
     if type(condition) is Traced:
         return Traced(g.where(condition.node, as_node(chosen), as_node(otherwise)))
     return np.where(condition, chosen, otherwise)
-
-
-def is_symmetric(matrix: Any) -> Any:
-    """For each concrete or traced matrix, relative to its diagonal."""
-    roots = np.sqrt(TOLERANCE * abs(np.diagonal(matrix, axis1=-2, axis2=-1)))
-    allowed = roots[..., :, None] * roots[..., None, :]
-    return np.all(abs(matrix - np.swapaxes(matrix, -1, -2)) <= allowed, axis=(-2, -1))
 
 
 def _unless(bound: Any, absent: float) -> Any:

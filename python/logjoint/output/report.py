@@ -154,7 +154,6 @@ def _disagreement(table: Statistics, run: Run) -> Iterator[Problem]:
     spread = 2 / (9 * (halves - 1))
     scatter = (1 - spread + _rare_normal_score(r_hat.size) * math.sqrt(spread)) ** 3
 
-
     def is_high(r_hat: NDArray[np.float64], sizes: NDArray[np.float64]) -> NDArray[np.bool_]:
         by_chance = np.minimum(np.sqrt(1 + scatter * halves / sizes), _BAD_R_HAT)
         return (r_hat > _MOST_R_HAT) & ((sizes < _least_ess(run)) | (r_hat > by_chance))

@@ -11,6 +11,7 @@ import numpy as np
 
 from logjoint.distributions.base import Distribution, shape_of
 from logjoint.distributions.composed import Composed, draw_from, has_traced_parameters, inside
+from logjoint.distributions.membership import is_increasing
 from logjoint.distributions.noise import Noise, TracedNoise
 from logjoint.distributions.supports import Interval, OrderedSupport, Support, WithAtoms
 from logjoint.graph import build as g
@@ -80,7 +81,7 @@ class Ordered(Composed):
     def _logpdf(self, x: Any) -> Any:
         each = self.base.logpdf(x)
         total = each if self.base.event_shape else each.sum(axis=-1)
-        return inside((x[..., :-1] <= x[..., 1:]).all(axis=-1), total)
+        return inside(is_increasing(x), total)
 
     def log_total(self, shape: Shape) -> Any:
         """The log of the chance that a draw from the base is in order."""

@@ -20,6 +20,7 @@ from logjoint.distributions.composed import (
     repeated,
     unless_invalid,
 )
+from logjoint.distributions.membership import is_increasing
 from logjoint.distributions.multivariate.softmax import logits_behind
 from logjoint.distributions.noise import Noise, TracedNoise
 from logjoint.distributions.supports import SHORT_VECTOR, Integers, OrderedSupport, Simplex, Support
@@ -187,18 +188,17 @@ class OrderedLogistic(_Categories):
         below = np.fmin(np.fmax(np.floor(first) - 1, lowest), highest)
         start = take_entries(cutpoints, below)
         end = take_entries(cutpoints, np.fmin(np.fmax(np.floor(last), lowest), highest))
-        steps = cutpoints[..., :-1] - cutpoints[..., 1:]
         result = -np.where(has_below, functions.softplus(start - predictor), 0.0) - np.where(
             has_above, functions.softplus(predictor - end), 0.0
         )
         if self._count > 2:
             if first is last:  # Once for each category, not once for each value.
-                gaps = functions.formula("log1mexp", steps)
+                gaps = functions.formula("log1mexp", cutpoints[..., :-1] - cutpoints[..., 1:])
                 gap = take_entries(gaps, np.minimum(below, highest - 1))
             else:
                 gap = functions.formula("log1mexp", start - end)
             result = result + np.where(has_below & has_above, gap, 0.0)
-        return unless_invalid((steps <= 0).all(axis=-1), result)
+        return unless_invalid(is_increasing(cutpoints), result)
 
 
 def take_chances(table: Any, category: Any, rows: Any) -> Any:

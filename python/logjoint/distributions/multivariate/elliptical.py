@@ -16,13 +16,15 @@ from logjoint.distributions.composed import (
     unless_invalid,
     with_shape,
 )
+from logjoint.distributions.membership import is_lower_factor, is_symmetric
 from logjoint.distributions.multivariate.fixed_matrices import (
     as_multiples,
     shifted_distance,
 )
 from logjoint.distributions.noise import Noise
-from logjoint.distributions.supports import PositiveDefinite, is_symmetric
+from logjoint.distributions.supports import PositiveDefinite
 from logjoint.graph.node import Shape
+from logjoint.graph.ops.linalg import inverted
 from logjoint.graph.passes.diagonals import diagonal_of
 from logjoint.graph.tracing import Traced, functions
 
@@ -30,6 +32,7 @@ from logjoint.graph.tracing import Traced, functions
 # observations collapses to a few numbers.
 _SPELT_OUT = 6
 _POWER_IN_COVARIANCE = {"cov": 1, "precision": -1, "scale_tril": 2}
+_INVERSE_FORM = {"cov": "precision", "precision": "cov"}
 
 
 class _Elliptical(Composed):
@@ -57,7 +60,7 @@ class _Elliptical(Composed):
         if self._form == "scale_tril":
             expected = "lower triangular with a positive diagonal"
             self._require(
-                self._form, lambda a: _is_factor(a) & np.isfinite(a).all((-2, -1)), expected
+                self._form, lambda a: is_lower_factor(a) & np.isfinite(a).all((-2, -1)), expected
             )
         else:
             self._require_in(self._form, PositiveDefinite())
@@ -70,7 +73,7 @@ class _Elliptical(Composed):
         is_factor = self._form == "scale_tril"
         factor = matrix if is_factor else functions.cholesky(matrix)
         log_determinant = log_diagonal(factor).sum(axis=-1)
-        valid = _is_factor(matrix) if is_factor else is_symmetric(matrix)
+        valid = is_lower_factor(matrix) if is_factor else is_symmetric(matrix)
         signed = -log_determinant if self._form == "precision" else log_determinant
         return factor, unless_invalid(valid, signed), index
 
@@ -80,6 +83,12 @@ class _Elliptical(Composed):
         quick = None
         if isinstance(matrix, Traced) and (diagonal := diagonal_of(matrix.node)):
             quick = self._diagonal_distance(x, Traced(diagonal))
+        elif (
+            isinstance(matrix, Traced)
+            and self._form in _INVERSE_FORM
+            and (own := inverted(matrix.node))
+        ):
+            quick = _Elliptical(self.loc, {_INVERSE_FORM[self._form]: Traced(own)})._distance(x)
         elif len(terms := as_multiples(matrix)) == 1:
             quick = self._scaled_distance(x, *terms[0])
         elif terms and self._form != "scale_tril":
@@ -223,8 +232,3 @@ def _squared_length(rows: Any) -> Any:
 
 def _times(rows: Any, matrix: Any) -> Any:
     return rows @ matrix if matrix.ndim == 2 else (rows[..., None, :] @ matrix)[..., 0, :]
-
-
-def _is_factor(matrix: Any) -> Any:
-    positive = np.diagonal(matrix, axis1=-2, axis2=-1) > 0
-    return ((np.triu(matrix, 1) == 0).all(axis=-1) & positive).all(axis=-1)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from logjoint.distributions.supports import is_symmetric
+from logjoint.distributions.membership import is_symmetric
 from logjoint.graph.node import Array
 from logjoint.graph.passes.affine import multiples
 from logjoint.graph.tracing import Traced

@@ -7,10 +7,11 @@ from typing import Any, ClassVar
 import numpy as np
 
 from logjoint.distributions.composed import Composed, inside, unless_invalid, with_shape
+from logjoint.distributions.membership import is_symmetric
 from logjoint.distributions.multivariate.elliptical import log_diagonal, log_t_peak, solve_lower
 from logjoint.distributions.multivariate.shares import is_positive, log_gamma_draw
 from logjoint.distributions.noise import Noise
-from logjoint.distributions.supports import CorrelationCholesky, PositiveDefinite, is_symmetric
+from logjoint.distributions.supports import CorrelationCholesky, PositiveDefinite
 from logjoint.graph.node import Shape
 from logjoint.graph.tracing import functions
 
@@ -97,8 +98,9 @@ class _Bartlett(Composed):
         log_determinant = log_diagonal(factor).sum(axis=-1)
         constant = side * (side - 1) / 4 * log(2 * pi)
         result = by_row.sum(axis=-1) - (side + 1) * log_determinant - constant
-        is_inside = is_symmetric(x) & np.isfinite(log_determinant)
-        return inside(is_inside, unless_invalid(is_symmetric(self.scale), result))
+        result = unless_invalid(is_symmetric(self.scale), result)
+        careful = inside(np.isfinite(log_determinant), result)
+        return inside(is_symmetric(x), functions.optimistic(result, careful))
 
     def _draw(self, noise: Noise) -> Any:
         squares = 2 * with_shape(noise, noise.shape[:-1]).gamma(self._half_degrees())

@@ -7,7 +7,7 @@ import numpy as np
 from logjoint.graph.node import Array, Node, apply
 from logjoint.graph.op import OPS, Op, elementwise_op
 
-_PASSES_NAN = "passes NaN"
+_PASSES_NAN, ALL_HOLD = "passes NaN", "all hold"
 
 
 def where(condition: Any, chosen: Any, otherwise: Any) -> Node:
@@ -29,6 +29,11 @@ def equal_passing_nan(a: Node, b: Node | float) -> Node:
 
 def passes_nan(node: Node) -> bool:
     return node.op == "equal" and node.attr == _PASSES_NAN
+
+
+def is_count_of_all(count: Node, most: int) -> Node:
+    """Whether a sum of this many truths holds them all."""
+    return apply("equal", count, float(most), attr=ALL_HOLD)
 
 
 def _expit(x: Array) -> Array:

@@ -8,7 +8,7 @@ import numpy as np
 from logjoint.graph.node import Node, apply, constant, make
 from logjoint.graph.op import OPS, Batching, Op, routine_op
 from logjoint.graph.ops.elementwise import optimistic, where
-from logjoint.graph.ops.movement import broadcast_to, concatenate, reshape, view, zeros
+from logjoint.graph.ops.movement import axis_order, broadcast_to, concatenate, reshape, view, zeros
 from logjoint.graph.ops.products import matmul, swap_last
 from logjoint.graph.ops.reduction import reduce_max, reduce_sum
 
@@ -49,6 +49,8 @@ def _lu(a: Node) -> Node:
 
 def solve(a: Node, b: Node) -> Node:
     """The matrix x with a @ x = b."""
+    if lower := _cholesky_factor_in(a):
+        return solve_lower(lower, b, transposed=lower is not a)
     general = _solve("lu_solve", _lu(a), b, False)
     if general.is_constant or a.shape[-1] not in (1, 2):
         return general
@@ -57,6 +59,34 @@ def solve(a: Node, b: Node) -> Node:
         return optimistic(factor * b, general)
     adjugate = view(a, lambda x: x[..., ::-1, ::-1].swapaxes(-1, -2)) * (2 * np.eye(2) - 1)
     return optimistic(matmul(adjugate * factor, b), general)
+
+
+def _cholesky_factor_in(a: Node) -> Node | None:
+    """The factor, if the matrix is one or is its transpose."""
+    is_turned = axis_order(a) == (*range(a.ndim - 2), a.ndim - 1, a.ndim - 2)
+    lower = a.args[0] if is_turned else a
+    return lower if lower.op == "cholesky" else None
+
+
+def solve_by_cholesky(a: Node, b: Node) -> Node:
+    """For a symmetric matrix. NaN unless it is positive definite."""
+    lower = cholesky(a)
+    return solve_lower(lower, solve_lower(lower, b), transposed=True)
+
+
+def inverted(node: Node) -> Node | None:
+    """The matrix of which this is the inverse."""
+    while node.op == "optimistic":
+        node = node.args[1]
+    if node.op not in ("lu_solve", "solve_lower") or node.ndim != 2:
+        return None
+    factors, sides = node.args
+    if not sides.is_constant or not np.array_equal(sides.attr, np.eye(node.shape[0])):
+        return None
+    if factors.op not in ("lu", "cholesky") or (factors.op == "lu") != (node.op == "lu_solve"):
+        return None
+    matrix = factors.args[0] if factors.op == "lu" else factors
+    return swap_last(matrix) if node.attr[0] else matrix
 
 
 def _over_tiny_determinant(a: Node) -> Node:
@@ -72,10 +102,6 @@ def _over_tiny_determinant(a: Node) -> Node:
 
 def _identity(matrices: Node) -> Node:
     return constant(np.eye(matrices.shape[-1]))
-
-
-def inverse(a: Node) -> Node:
-    return solve(a, _identity(a))
 
 
 def slogdet(a: Node) -> tuple[Node, Node]:

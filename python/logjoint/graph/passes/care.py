@@ -10,11 +10,12 @@ from collections.abc import Sequence
 from enum import IntEnum
 
 from logjoint.graph.node import Node, number, topological
-from logjoint.graph.ops.elementwise import passes_nan
+from logjoint.graph.ops.elementwise import ALL_HOLD, passes_nan
 from logjoint.graph.passes.ranges import Ranges
 from logjoint.graph.passes.row_terms import is_sign_check
 
-_COMPARISONS = ("less", "less_equal", "equal", "not_equal")
+_FALSE_OF_NAN = ("less", "less_equal", "equal")
+_COMPARISONS = (*_FALSE_OF_NAN, "not_equal")
 _ALL, _FIRST, _SECOND = slice(None), slice(1), slice(1, 2)
 _SENSITIVE = {
     **dict.fromkeys((*_COMPARISONS, "floor", "argsort", "callback", "random_draw"), _ALL),
@@ -60,9 +61,12 @@ def care_of(
             for x, arg in zip((*body.carries, *body.steps, *body.shared), args, strict=True):
                 ask([arg], inside.get(x, Care.FAST))
         ask(args, max(care[node], Care.DIVIDES) if passes_nan(node) else care[node])
+        if node not in read and _fails_with_any_part(node):
+            continue
         is_check = not chosen and _is_check(node)
         read.update(args[is_check:])
-        if node.op in _SENSITIVE and node in read and not (chosen or is_check):
+        is_bound = node not in read and node.op in _FALSE_OF_NAN
+        if node.op in _SENSITIVE and not (chosen or is_check or is_bound):
             ask(sensitive_arguments(node), Care.EXACT)
     return care
 
@@ -87,5 +91,11 @@ def _is_check(node: Node) -> bool:
     if test.op == "equal" and number(chosen) == -math.inf:
         chance, bound = test.args
         return otherwise.op == "log" and otherwise.args == (chance,) and number(bound) == 0
-    is_bound = test.op in ("less", "less_equal") and math.isnan(number(otherwise) or 0)
-    return is_bound or is_sign_check(node)
+    return math.isnan(number(otherwise) or 0) or is_sign_check(node)
+
+
+def _fails_with_any_part(test: Node) -> bool:
+    """Whether it is an `and` or an `all`, which leaves each of its parts a check."""
+    return test.op in ("mul", "sum", "view", "broadcast") or (
+        test.op == "equal" and test.attr == ALL_HOLD
+    )

@@ -10,6 +10,7 @@ from logjoint.graph.node import Node, apply, constant
 from logjoint.graph.ops import linalg
 from logjoint.graph.ops.elementwise import optimistic
 from logjoint.graph.passes.affine import multiples
+from logjoint.graph.passes.symmetry import looks_like_covariance
 from logjoint.graph.tracing.dispatch import implements
 from logjoint.graph.tracing.products import cross
 from logjoint.graph.tracing.reductions import Axes, largest, smallest, total
@@ -70,14 +71,22 @@ def cholesky(a: Traced, *, upper: bool = False) -> Traced:
     return cholesky(a.mT).mT if upper else _homogeneous(linalg.cholesky, a, 0.5)
 
 
+def _solve(a: Node, b: Node) -> Node:
+    """Where a Cholesky factor is tried and there is none, the careful program takes over."""
+    general = linalg.solve(a, b)
+    return (
+        optimistic(linalg.solve_by_cholesky(a, b), general) if looks_like_covariance(a) else general
+    )
+
+
 @implements(np.linalg.solve)
 def solve(a: Any, b: Any) -> Traced:
-    return _homogeneous(lambda x: solved(linalg.solve, Traced(x), b).node, a, -1)
+    return _homogeneous(lambda x: solved(_solve, Traced(x), b).node, a, -1)
 
 
 @implements(np.linalg.inv)
 def inverse(a: Traced) -> Traced:
-    return _homogeneous(linalg.inverse, a, -1)
+    return solve(a, np.eye(square_matrices(a).shape[-1]))
 
 
 @implements(np.linalg.slogdet)
@@ -86,6 +95,9 @@ def slogdet(a: Traced) -> SlogdetResult:
     if multiple := _as_multiple(matrix):
         quick = linalg.slogdet(multiple[1])[1] + multiple[0] * float(matrix.shape[0])
         logarithm = optimistic(quick, logarithm)
+    elif looks_like_covariance(matrix):
+        quick = 2 * total(Traced(linalg.cholesky(matrix)).diagonal().log()).node
+        sign, logarithm = optimistic(quick * 0.0 + 1.0, sign), optimistic(quick, logarithm)
     return SlogdetResult(Traced(sign), Traced(logarithm))
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from logjoint.graph import build as g
+from logjoint.graph.ops.elementwise import is_count_of_all
 from logjoint.graph.tracing.concrete import BOOL, INT
 from logjoint.graph.tracing.dispatch import implements
 from logjoint.graph.tracing.traced import Traced, as_traced
@@ -122,7 +123,11 @@ def any_of(a: Any, axis: Axes = None, **options: Any) -> Traced:
 
 @implements(np.all)
 def all_of(a: Any, axis: Axes = None, **options: Any) -> Traced:
-    return ~any_of(as_traced(a) == 0, axis, **options)
+    if "where" in options:
+        return ~any_of(as_traced(a) == 0, axis, **options)
+    flags = truth(as_traced(a))
+    count = total(flags, axis, **options)
+    return Traced(is_count_of_all(count.node, _count(flags, axis, False, True)), BOOL)
 
 
 def _count(x: Traced, axis: Axes, keepdims: bool, included: Any) -> Any:

@@ -1,0 +1,137 @@
+"""Solves and checks on matrices that are symmetric, or triangular, by the way they are made."""
+
+import numpy as np
+import pytest
+from scipy import stats
+
+import logjoint as lj
+from graph.rewrite_checks import RNG, assert_matches, density_of
+from logjoint.graph import build as g
+from logjoint.graph.passes.symmetry import is_made_symmetric
+from logjoint.graph.tracing import symbol
+
+SIDE = 9
+TIMES, Y = np.sort(RNG.uniform(0, 5, SIDE)), RNG.normal(size=SIDE)
+PLACES, LOPSIDED = RNG.normal(size=(SIDE, SIDE)), RNG.normal(size=(SIDE, SIDE))
+POINT = RNG.uniform(0.5, 1.5, SIDE)
+EYE = np.eye(SIDE)
+
+
+def kernel(x):
+    return x[0] * np.exp(-((TIMES[:, None] - TIMES) ** 2) / x[1]) + x[2] * EYE
+
+
+SYMMETRIC = [
+    kernel,
+    lambda x: np.outer(x, x) * (LOPSIDED + LOPSIDED.T),
+    lambda x: np.cos(x[:, None] - x) + abs(x - x[:, None]) + (x[:, None] + x),
+    lambda x: np.sin(x[:, None] - x) * (TIMES[:, None] - TIMES),
+    lambda x: (((PLACES[:, None] - PLACES) / x) ** 2).sum(axis=-1),
+    lambda x: ((z := PLACES / x)[:, None] * z).sum(axis=-1),
+    lambda x: (a := x * LOPSIDED) @ a.T + a.T @ a + (a + a.T),
+]
+NOT_SYMMETRIC = [
+    lambda x: kernel(x) * x,
+    lambda x: kernel(x) * x[:, None],
+    lambda x: kernel(x) + LOPSIDED,
+    lambda x: np.exp(x[:, None] - x),
+    lambda x: np.sin(x[:, None] - x) + 1,
+    lambda x: np.outer(x, x[::-1]),
+    lambda x: np.outer(x, x) / (x[:, None] / x),
+    lambda x: ((PLACES[:, None] - PLACES) * x).sum(axis=-1),
+    lambda x: (abs(PLACES[:, None] - PLACES) * kernel(x)).sum(axis=-1),
+    lambda x: (abs(PLACES[:, None] - PLACES) * x).sum(axis=0),
+    lambda x: (a := x * LOPSIDED) @ a,
+    lambda x: (a := x * LOPSIDED) - a.T,
+    lambda x: np.where(TIMES[:, None] < TIMES, kernel(x), 0),
+]
+
+
+@pytest.mark.parametrize("make", SYMMETRIC + NOT_SYMMETRIC)
+def test_symmetry_is_seen_where_it_holds(make):
+    is_seen = is_made_symmetric(make(symbol(g.placeholder((SIDE,)))).node)
+    assert is_seen == np.allclose(make(POINT), make(POINT).T) == (make in SYMMETRIC)
+
+
+def by_factor(k):
+    lower = np.linalg.cholesky(k)
+    weights = np.linalg.solve(lower.T, np.linalg.solve(lower, Y))
+    return Y @ weights + 2 * np.log(np.diag(lower)).sum()
+
+
+DEVIANCES = [
+    lambda k: Y @ np.linalg.solve(k, Y) + np.linalg.slogdet(k)[1],
+    lambda k: Y @ np.linalg.inv(k) @ Y + np.log(abs(np.linalg.det(k))),
+    lambda k: TIMES @ (np.linalg.inv(k) @ Y) + np.trace(np.linalg.inv(k)),
+    lambda k: (PLACES[:2] @ np.linalg.inv(k) * Y).sum(),
+    lambda k: np.linalg.slogdet(k)[0] * k[0, 0],
+]
+
+
+@pytest.mark.parametrize(
+    "deviance",
+    [*DEVIANCES, by_factor, lambda k: Y @ np.linalg.inv(np.linalg.cholesky(k)) @ TIMES],
+)
+def test_a_kernel_is_factored_once(deviance):
+    density = density_of(lambda x: lj.factor("f", deviance(kernel(x))), 3)
+    assert density.explain().count("routine cholesky(") == 1
+    assert "routine lu" not in density.explain()
+    assert_matches(density, lambda x: deviance(kernel(x)), POINT[:3])
+
+
+@pytest.mark.parametrize("deviance", DEVIANCES)
+@pytest.mark.parametrize("make", [kernel, NOT_SYMMETRIC[0], lambda x: -kernel(x)])
+def test_solves_with_other_matrices(deviance, make):
+    density = density_of(lambda x: lj.factor("f", deviance(make(x))), SIDE)
+    assert ("routine lu" in density.explain()) == (make is not kernel)
+    for point in (POINT, POINT * np.resize([1, 1, -0.6], SIDE)):
+        assert_matches(density, lambda x: deviance(make(x)), point, rel=1e-9)
+
+
+@pytest.mark.parametrize("form", ["cov", "precision"])
+def test_a_normal_given_an_inverse_does_not_invert(form):
+    def likelihood(x):
+        lj.sample("y", lj.MultivariateNormal(x[0], **{form: np.linalg.inv(kernel(x))}), obs=Y)
+
+    def exact(x):
+        cov = np.linalg.inv(kernel(x)) if form == "cov" else kernel(x)
+        return stats.multivariate_normal(np.full(SIDE, x[0]), cov).logpdf(Y)
+
+    density = density_of(likelihood, 3)
+    assert density.explain().count("routine cholesky(") == 1
+    assert_matches(density, exact, POINT[:3])
+    assert density([1, 1, -0.6]) == -np.inf
+
+
+@pytest.mark.parametrize("form", ["cov", "precision", "scale_tril"])
+def test_a_matrix_of_the_wrong_form_is_still_rejected(form):
+    corner = np.eye(SIDE, k=SIDE - 1)
+
+    def likelihood(x):
+        matrix = np.linalg.cholesky(kernel(x)) if form == "scale_tril" else kernel(x)
+        stray = corner * np.log(x[3]) / x[2]
+        lj.sample("y", lj.MultivariateNormal(0, **{form: matrix + stray}), obs=Y)
+
+    density = density_of(likelihood, 4)
+    assert np.isfinite(density([1, 1, 1, 1]))
+    assert density([1, 1, 1, 2]) == density([1, 1, 1, -1]) == -np.inf
+
+
+@pytest.mark.parametrize("turned", [False, True])
+def test_a_product_with_a_sum_of_fixed_matrices_does_not_make_it(turned):
+    def total(x):
+        matrix = EYE - x[0] * LOPSIDED + x[1] ** 2 * PLACES
+        return np.tanh(x @ matrix if turned else matrix @ x).sum()
+
+    density = density_of(lambda x: lj.factor("f", total(x)), SIDE)
+    assert f"loop [{SIDE**2}]" not in density.explain()
+    assert_matches(density, total, 0.3 * POINT)
+
+
+def test_a_latent_is_not_tested_for_what_its_transform_ensures():
+    @lj.model
+    def model():
+        lj.sample("factor", lj.LKJCholesky(3, 2.0))
+        lj.sample("y", lj.Categorical(probs=lj.sample("p", lj.Dirichlet(np.ones(3)))), obs=1)
+
+    assert "1e-06" not in lj.LogDensityFunction(model()).explain()
