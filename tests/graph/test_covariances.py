@@ -135,3 +135,65 @@ def test_a_latent_is_not_tested_for_what_its_transform_ensures():
         lj.sample("y", lj.Categorical(probs=lj.sample("p", lj.Dirichlet(np.ones(3)))), obs=1)
 
     assert "1e-06" not in lj.LogDensityFunction(model()).explain()
+
+
+NEIGHBOURS = (LOPSIDED > 0.5) * (1 - EYE)
+
+
+@pytest.mark.parametrize("links", [NEIGHBOURS, NEIGHBOURS + NEIGHBOURS.T, np.eye(SIDE, k=1)])
+def test_a_spatial_determinant_needs_no_factor(links):
+    def total(x):
+        matrix = x[0] * (np.diag(links.sum(axis=1) + 1) - x[1] * links)
+        return np.dot(np.linalg.slogdet(matrix), [5, 1])
+
+    density = density_of(lambda x: lj.factor("f", total(x)), 2)
+    assert "routine" not in density.explain()
+    for point in ([2, 0.9], [0.5, -0.4], [1, 2.3], [-1, 0.5]):
+        assert_matches(density, total, np.array(point, float))
+
+
+def cells(x, side, count):
+    roots = PLACES[:side, :side] * x[1:2] + np.arange(count)[:, None, None] * x[2] / count
+    return roots @ roots.mT + (1 + x[0] * np.linspace(0, 1, count))[:, None, None] * np.eye(side)
+
+
+@pytest.mark.parametrize(("side", "count"), [(1, 2), (2, 1), (3, 2), (2, 40), (3, 40), (4, 40)])
+@pytest.mark.parametrize("trans", [0, 1])
+def test_tiny_factors_are_spelt_out(side, count, trans):
+    def total(x):
+        lower = np.linalg.cholesky(cells(x, side, count))
+        sides = np.broadcast_to(LOPSIDED[:side, :2], (count, side, 2))
+        return np.sin(lj.solve_triangular(lower, sides * x[1], trans, lower=True)).sum()
+
+    density = density_of(lambda x: lj.factor("f", total(x)), 3)
+    assert "cholesky" not in density.explain()
+    assert "solve" not in density.explain()
+    assert_matches(density, total, POINT[:3])
+
+
+@pytest.mark.parametrize("side", [2, 3, 4])
+def test_a_tiny_factor_fails_as_a_whole(side):
+    def first_cells(x):
+        matrices = cells(abs(x), side, 20) + x[0] * np.diag(np.arange(side) == side - 1)
+        lj.factor("f", np.linalg.cholesky(matrices)[:, 0, 0].sum())
+
+    density = density_of(first_cells, 3)
+    assert np.isfinite(density([1, 1, 1]))
+    assert density([-1e3, 1, 1]) == -np.inf
+
+
+@pytest.mark.parametrize("side", [2, 3, 4])
+def test_each_row_may_have_its_own_tiny_covariance(side):
+    values, corner = RNG.normal(size=(40, side)), np.eye(side, k=side - 1)
+
+    def likelihood(x):
+        cov = cells(x, side, 40) + corner * np.maximum(x[3], 0)
+        lj.sample("y", lj.MultivariateNormal(x[1], cov=cov), obs=values)
+
+    def exact(x):
+        pairs = zip(values - x[1], cells(x, side, 40), strict=True)
+        return sum(stats.multivariate_normal(cov=cov).logpdf(y) for y, cov in pairs)
+
+    density = density_of(likelihood, 4)
+    assert_matches(density, exact, np.array([1, 0.5, 2, -1]))
+    assert density([1, 0.5, 2, 0.1]) == density([-1e3, 0.5, 2, -1]) == -np.inf

@@ -5,7 +5,9 @@ leaves out the test of a latent whose transform makes sure of it.
 """
 
 from collections.abc import Callable
-from functools import wraps
+from functools import reduce, wraps
+from itertools import combinations
+from operator import and_
 from typing import Any
 from weakref import WeakValueDictionary
 
@@ -17,6 +19,7 @@ from logjoint.graph.tracing import Traced, symbol
 
 # How far a sum may be from 1, or a matrix from symmetry. Single-precision data passes.
 TOLERANCE = 1e-6
+_LARGEST_BY_CELLS = 4
 
 Test = Callable[[Any], Any]
 
@@ -75,6 +78,12 @@ def is_symmetric(matrix: Any) -> Any:
     """Relative to its diagonal."""
     if isinstance(matrix, Traced) and is_made_symmetric(matrix.node):
         return True
+    if isinstance(matrix, Traced) and 1 < (side := matrix.shape[-1]) <= _LARGEST_BY_CELLS:
+        own = [np.sqrt(TOLERANCE * abs(matrix[..., k, k])) for k in range(side)]
+        pairs = combinations(range(side), 2)
+        return reduce(
+            and_, (abs(matrix[..., i, j] - matrix[..., j, i]) <= own[i] * own[j] for i, j in pairs)
+        )
     roots = np.sqrt(TOLERANCE * abs(np.diagonal(matrix, axis1=-2, axis2=-1)))
     allowed = roots[..., :, None] * roots[..., None, :]
     return np.all(abs(matrix - np.swapaxes(matrix, -1, -2)) <= allowed, axis=(-2, -1))

@@ -30,6 +30,7 @@ from logjoint.graph.passes.rules import (
     scatters,
     short_axes,
     simplify,
+    small_factors,
     transposes,
     waves,
 )
@@ -69,6 +70,7 @@ def _rules(passes: Passes, ranges: Ranges, of_adjoints: bool = False) -> dict[st
         tables += [] if of_adjoints else [picks.rules(ranges)]
     if "short_axes" in passes:
         tables.append(short_axes.RULES_FOR_ADJOINTS if of_adjoints else short_axes.RULES)
+        tables.append(small_factors.RULES)
     if "elementary" in passes and of_adjoints:
         tables.append(elementary.RULES_FOR_ADJOINTS)
     rules: dict[str, list[Rule]] = {}

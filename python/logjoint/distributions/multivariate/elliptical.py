@@ -17,15 +17,14 @@ from logjoint.distributions.composed import (
     with_shape,
 )
 from logjoint.distributions.membership import is_lower_factor, is_symmetric
-from logjoint.distributions.multivariate.fixed_matrices import (
-    as_multiples,
-    shifted_distance,
-)
+from logjoint.distributions.multivariate.fixed_matrices import shifted_distance
 from logjoint.distributions.noise import Noise
 from logjoint.distributions.supports import PositiveDefinite
-from logjoint.graph.node import Shape
+from logjoint.graph.node import Node, Shape
 from logjoint.graph.ops.linalg import inverted
+from logjoint.graph.passes.affine import multiples
 from logjoint.graph.passes.diagonals import diagonal_of
+from logjoint.graph.passes.shifted import as_shifted
 from logjoint.graph.tracing import Traced, functions
 
 # Up to this dimension, distances are spelt out in elementwise ops. Those fuse, and a sum over many
@@ -80,20 +79,21 @@ class _Elliptical(Composed):
     def _distance(self, x: Any) -> tuple[Any, Any]:
         """The squared distance from `loc`, and the log determinant of the scale."""
         general, matrix = self._factored_distance(x), getattr(self, self._form)
-        quick = None
-        if isinstance(matrix, Traced) and (diagonal := diagonal_of(matrix.node)):
-            quick = self._diagonal_distance(x, Traced(diagonal))
-        elif (
-            isinstance(matrix, Traced)
-            and self._form in _INVERSE_FORM
-            and (own := inverted(matrix.node))
-        ):
-            quick = _Elliptical(self.loc, {_INVERSE_FORM[self._form]: Traced(own)})._distance(x)
-        elif len(terms := as_multiples(matrix)) == 1:
-            quick = self._scaled_distance(x, *terms[0])
-        elif terms and self._form != "scale_tril":
-            quick = shifted_distance(terms, x - self.loc, self._form == "precision")
+        quick = self._by_structure(x, matrix.node) if isinstance(matrix, Traced) else None
         return tuple(map(functions.optimistic, quick, general)) if quick else general
+
+    def _by_structure(self, x: Any, matrix: Node) -> tuple[Any, Any] | None:
+        """The same with less work, if the way in which the matrix was made allows that."""
+        if diagonal := diagonal_of(matrix):
+            return self._diagonal_distance(x, Traced(diagonal))
+        if len(terms := multiples(matrix)) == 1:
+            return self._scaled_distance(x, Traced(terms[0][0]), terms[0][1])
+        if self._form == "scale_tril":
+            return None
+        if own := inverted(matrix):
+            return _Elliptical(self.loc, {_INVERSE_FORM[self._form]: Traced(own)})._distance(x)
+        shifted = as_shifted(terms)
+        return shifted and shifted_distance(shifted, x - self.loc, self._form == "precision")
 
     def _diagonal_distance(self, x: Any, diagonal: Traced) -> tuple[Any, Any]:
         power = _POWER_IN_COVARIANCE[self._form] / 2

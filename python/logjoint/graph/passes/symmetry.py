@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from logjoint.graph.node import Node, Shape, constant, is_elementwise, substitute, topological
+from logjoint.graph.node import Node, Shape, is_elementwise, topological
 from logjoint.graph.ops.linalg import cholesky
 from logjoint.graph.ops.movement import axis_order, source_of_reshapes
+from logjoint.graph.passes.trial import is_finite_at_trial_point
 
 _MOST_NODES, _SMALLEST_FACTORED = 200, 4
-_NOT_TRIED = ("callback", "random_draw", "scan")
 _SAME, _NEGATED = 1, -1
 _EVEN, _ODD = ("square", "abs", "cos"), ("neg", "sin", "tanh", "finite")
 
@@ -33,15 +33,10 @@ def is_made_symmetric(matrix: Node) -> bool:
 
 
 def looks_like_covariance(matrix: Node) -> bool:
-    """Whether it is symmetric, and positive definite at some small, positive parameters."""
-    if matrix.is_constant or matrix.shape[-1] < _SMALLEST_FACTORED or not is_made_symmetric(matrix):
+    """Whether it is symmetric, and likely to be positive definite."""
+    if matrix.is_constant or matrix.shape[-1] < _SMALLEST_FACTORED:
         return False
-    order = topological([matrix])
-    if len(order) > _MOST_NODES or any(node.op in _NOT_TRIED for node in order):
-        return False
-    inputs = (node for node in order if node.op == "placeholder")
-    trial = {x: constant(np.linspace(0.1, 0.9, x.size).reshape(x.shape)) for x in inputs}
-    return bool(np.isfinite(cholesky(*substitute([matrix], trial)).value).all())
+    return is_made_symmetric(matrix) and is_finite_at_trial_point(cholesky(matrix))
 
 
 def _of_leaf(node: Node) -> int:

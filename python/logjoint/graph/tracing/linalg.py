@@ -10,7 +10,9 @@ from logjoint.graph.node import Node, apply, constant
 from logjoint.graph.ops import linalg
 from logjoint.graph.ops.elementwise import optimistic
 from logjoint.graph.passes.affine import multiples
+from logjoint.graph.passes.shifted import as_shifted
 from logjoint.graph.passes.symmetry import looks_like_covariance
+from logjoint.graph.passes.trial import is_finite_at_trial_point
 from logjoint.graph.tracing.dispatch import implements
 from logjoint.graph.tracing.products import cross
 from logjoint.graph.tracing.reductions import Axes, largest, smallest, total
@@ -95,10 +97,19 @@ def slogdet(a: Traced) -> SlogdetResult:
     if multiple := _as_multiple(matrix):
         quick = linalg.slogdet(multiple[1])[1] + multiple[0] * float(matrix.shape[0])
         logarithm = optimistic(quick, logarithm)
-    elif looks_like_covariance(matrix):
-        quick = 2 * total(Traced(linalg.cholesky(matrix)).diagonal().log()).node
-        sign, logarithm = optimistic(quick * 0.0 + 1.0, sign), optimistic(quick, logarithm)
+    elif positive := _log_of_positive_determinant(matrix):
+        sign, logarithm = optimistic(positive * 0.0 + 1.0, sign), optimistic(positive, logarithm)
     return SlogdetResult(Traced(sign), Traced(logarithm))
+
+
+def _log_of_positive_determinant(matrix: Node) -> Node | None:
+    """For a matrix that is likely to have one. Otherwise it is NaN."""
+    if shifted := as_shifted(multiples(matrix)):
+        logarithm = shifted.log_determinant()
+        return logarithm if is_finite_at_trial_point(logarithm) else None
+    if looks_like_covariance(matrix):
+        return 2 * total(Traced(linalg.cholesky(matrix)).diagonal().log()).node
+    return None
 
 
 @implements(np.linalg.det)

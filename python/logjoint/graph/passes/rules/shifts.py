@@ -5,7 +5,7 @@ the last one had only half stored, and wait for it.
 """
 
 from logjoint.graph.node import Node
-from logjoint.graph.ops.movement import assemble, rows
+from logjoint.graph.ops.movement import assemble, is_tiled, rows
 from logjoint.graph.strides import Placement, reach
 
 _FEWEST_ELEMENTS = 24
@@ -25,7 +25,7 @@ def join_shifted_parts(node: Node) -> Node | None:
             continue
         run = _first_run([node.attr[k].offset for k in members], min(_WIDEST_SHIFT, extent // 2))
         if run:
-            return _joined(node, members[run], extent)
+            return None if is_tiled(node) else _joined(node, members[run], extent)
     return None
 
 

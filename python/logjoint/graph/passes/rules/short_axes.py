@@ -90,6 +90,19 @@ def _view(node: Node) -> Node | None:
     return None
 
 
+def _cell(node: Node) -> Node | None:
+    """So is one cell of each of many tiny matrices."""
+    (x,), (offset, strides) = node.args, node.attr
+    if x.ndim != node.ndim + 2 or node.size < FEWEST_ROWS_ON_LANES or not is_elementwise(x):
+        return None
+    is_cell = x.shape[:-2] == node.shape and strides == row_major(x.shape).strides[:-2]
+    if not is_cell or max(x.shape[-2:]) > LONGEST_SHORT_PRODUCT:
+        return None
+    row, column = divmod(offset, x.shape[-1])
+    rows = columns_of(x, x.ndim - 2, [row])
+    return rows[0] if rows and (rows := columns_of(rows[0], x.ndim - 2, [column])) else None
+
+
 def _one_of_each_row(node: Node) -> Node | None:
     """x[arange(n), picks] chooses among the columns, so that x need not be stored."""
     table, index = node.args
@@ -135,7 +148,7 @@ def _recurrence(node: Node) -> Node | None:
 
 RULES: dict[str, list[Rule]] = {
     **{op: [_reduction] for op in ("sum", "max", "logsumexp")},
-    "view": [_view],
+    "view": [_view, _cell],
     "gather": [_one_of_each_row],
     "recurrence": [_recurrence],
     **thin_products.RULES,

@@ -47,7 +47,7 @@ def with_joined_designs(terms: list[Term]) -> list[Term]:
 
 def _joined(summands: list[tuple[Node, float]], lone: set[Node]) -> Node | None:
     on_each: dict[Node, list[tuple[Node, float]]] = defaultdict(list)
-    others = []
+    others: list[tuple[Node, float]] = []
     for x, sign in summands:
         (on_each[x.args[1]] if x.op == "design" and x in lone else others).append((x, sign))
     if max(map(len, on_each.values()), default=0) < 2:

@@ -164,7 +164,13 @@ def _groups_of(nodes: list[Node], shape: Shape) -> Partition | None:
     count, atoms = math.prod(shape), Rows(nodes, shape).atoms
     if atoms is None:
         return None
-    return partition([atom.column for atom in atoms.values()], count, count / 2)
+    columns = [atom.column for atom in atoms.values()]
+    groups = partition(columns, count, count / 2)
+    if not groups or len(columns) < 2:
+        return groups
+    # In the order of a table, so that the groups may read it as a slice.
+    order = np.argsort(columns[0].reshape(count, -1)[groups.first, 0], kind="stable")
+    return Partition(np.argsort(order)[groups.group], groups.first[order])
 
 
 def _levels(nodes: list[Node], shape: Shape, groups: Partition) -> list[Node]:
