@@ -135,3 +135,27 @@ def test_a_wide_scan_within_another():
         return scan(outer, x[6:], Y[:9])[1]
 
     assert_scan_matches(terms, 12, "repeat")
+
+
+@pytest.mark.parametrize("options", [2, 4, 5])
+@pytest.mark.parametrize("learners", [3, 9, 30, 70])
+@pytest.mark.parametrize("by_index", [False, True])
+def test_many_learners_with_a_few_options_each(options, learners, by_index):
+    rng, everyone = np.random.default_rng(1), np.arange(learners)
+    choices, rewards = rng.integers(options, size=(20, learners)), rng.normal(size=(20, learners))
+
+    def step(rates, values, choice, is_chosen, reward):
+        chances = lj.log_softmax(values, -1)[everyone, choice].sum()
+        if by_index:
+            values = values.copy()
+            values[everyone, choice - options] += rates * (reward - values[everyone, choice])
+            return values, chances
+        return values + is_chosen * rates[:, None] * (reward[:, None] - values), chances
+
+    def total(x):
+        rates, start = lj.expit(x[0] + x[1] * everyone / learners), np.zeros((learners, options))
+        rows = (choices, np.eye(options)[choices], rewards)
+        return lj.scan(lambda values, row: step(rates, values, *row), start, rows)[1].sum()
+
+    density = density_of(lambda x: lj.factor("f", total(x)), 2)
+    assert_matches(density, total, np.array([-0.5, 1.0]))

@@ -150,6 +150,55 @@ void run_series(const Series& series, std::int64_t size, bool steady, bool backw
   (steady ? kAllSteady[size - 1] : kUnsteady[size - 1])[backwards ? 1 : 0](series);
 }
 
+// Series side by side, from the first step taken. Each row has a step of all of them.
+struct Panel {
+  const double *a, *b, *initial;
+  double* h;
+  std::int64_t slope_step, step, length, width;
+};
+
+// The states stay in kCount registers, of kEach series each, so that no step waits for memory. The
+// last register may overlap the one before it.
+template <int kEach, int kCount>
+void run_held(const Panel& panel) {
+  auto [a, b, initial, h, slope_step, step, length, width] = panel;
+  const auto place = [last = width - kEach](int k) { return k + 1 < kCount ? k * kEach : last; };
+  const auto load = [](const double* from) { return kEach > 1 ? Lanes::load(from) : Lanes(*from); };
+  std::array<Lanes, kCount> states;
+  for (int k = 0; k < kCount; ++k) states[k] = load(initial + place(k));
+  for (std::int64_t t = 0; t < length; ++t) {
+#pragma GCC unroll 8
+    for (int k = 0; k < kCount; ++k) {
+      const std::int64_t at = t * step + place(k);
+      states[k] = fma(load(a + t * slope_step + place(k)), states[k], load(b + at));
+      if constexpr (kEach > 1) {
+        states[k].store(h + at);
+      } else {
+        h[at] = states[k][0];
+      }
+    }
+  }
+}
+
+constexpr int kMostHeld = 8;
+template <int kEach>
+constexpr auto kByCount = []<int... kIndex>(std::integer_sequence<int, kIndex...>) {
+  return std::array{run_held<kEach, kIndex + 1>...};
+}(std::make_integer_sequence<int, kMostHeld>{});
+
+void run_wide(const Panel& panel) {
+  auto [a, b, previous, h, slope_step, step, length, width] = panel;
+  for (std::int64_t t = 0; t < length; ++t) {
+    const auto advance = [&](std::int64_t i) {
+      const Lanes slopes = Lanes::load(a + t * slope_step + i);
+      fma(slopes, Lanes::load(previous + i), Lanes::load(b + t * step + i)).store(h + t * step + i);
+    };
+    for (std::int64_t i = 0; i + kWidth < width; i += kWidth) advance(i);
+    advance(width - kWidth);
+    previous = h + t * step;
+  }
+}
+
 void run(const Signature& signature, const double* const* inputs, double* output, double*) {
   const std::int64_t length = signature.output[0] - 1;
   const std::int64_t width = size_of(signature.output.subspan(1));
@@ -161,19 +210,23 @@ void run(const Signature& signature, const double* const* inputs, double* output
                       backwards);
   }
   std::copy_n(inputs[2], width, backwards ? output + length * width : output);
-  if (!backwards) output += width;
-  const double* previous = inputs[2];
-  for (std::int64_t step = 0; step < length; ++step) {
-    const std::int64_t at = (backwards ? length - 1 - step : step) * width;
-    const double* a = inputs[0] + (steady ? 0 : at);
-    const double* b = inputs[1] + at;
-    double* h = output + at;
-    std::int64_t i = 0;
-    for (; i + kWidth <= width; i += kWidth) {
-      fma(Lanes::load(a + i), Lanes::load(previous + i), Lanes::load(b + i)).store(h + i);
-    }
-    for (; i < width; ++i) h[i] = fma(Lanes(a[i]), Lanes(previous[i]), Lanes(b[i]))[0];
-    previous = h;
+  if (length == 0 || width == 0) return;
+  const std::int64_t first = backwards ? (length - 1) * width : 0;
+  const std::int64_t step = backwards ? -width : width;
+  const Panel panel{inputs[0] + (steady ? 0 : first),
+                    inputs[1] + first,
+                    inputs[2],
+                    output + (backwards ? first : width),
+                    steady ? 0 : step,
+                    step,
+                    length,
+                    width};
+  if (width < kWidth) {
+    kByCount<1>[width - 1](panel);
+  } else if (width <= std::int64_t{kMostHeld} * kWidth) {
+    kByCount<kWidth>[(width - 1) / kWidth](panel);
+  } else {
+    run_wide(panel);
   }
 }
 

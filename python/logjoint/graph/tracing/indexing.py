@@ -23,7 +23,7 @@ from logjoint.graph.tracing.row_labels import check_key_of_traced
 from logjoint.graph.tracing.traced import Traced, as_traced, is_traced
 
 _ALL = slice(None)
-_MOST_ASSIGNED_IN_TURN = 4
+_MOST_ASSIGNED_IN_TURN, _MOST_CHOSEN_BY_MASK = 4, 4
 _ZERO, _NAN = g.constant(0.0), g.constant(np.nan)
 _PLAIN_INTEGERS = (int, np.int64, Entry)
 
@@ -197,6 +197,25 @@ def _advanced(node: Node, key: tuple[Any, ...]) -> Node:
     return g.transpose(rows, tuple(order))
 
 
+def _column_of_each_row(key: tuple[Any, ...], shape: tuple[int, ...]) -> Node | None:
+    """The columns, if the key is `[np.arange(n), choices]` among few, with a loop's data as those.
+
+    Choosing by a mask keeps such a step on lanes.
+    """
+    if len(key) != 2 or len(shape) != 2 or shape[1] > _MOST_CHOSEN_BY_MASK:
+        return None
+    rows, columns = key
+    if type(columns) is not Traced or columns.row_values is None or columns.dtype is not INT:
+        return None
+    is_each_row = isinstance(rows, np.ndarray) and np.array_equal(rows, np.arange(shape[0]))
+    is_plain = is_each_row and rows.dtype != BOOL and columns.shape == shape[:1]
+    return _row_numbers([columns], shape[1:]) if is_plain else None
+
+
+def _is_chosen(columns: Node, count: int) -> Node:
+    return g.apply("equal", g.reshape(columns, (-1, 1)), np.arange(float(count)))
+
+
 def _element(node: Node, dtype: np.dtype[Any]) -> Any:
     """A constant comes back as a NumPy scalar, which Python can use anywhere."""
     return dtype.type(node.value) if node.is_constant else Traced(node, dtype)
@@ -254,6 +273,9 @@ def get_item(array: Traced, key: Any) -> Any:
         result = array.viewed(operator.itemgetter(key))
     elif window is not None and written and not is_traced(key):
         return Traced(window.cells.read(window.positions[key]), array.dtype)
+    elif columns := _column_of_each_row(key, array.shape):
+        kept = g.where(_is_chosen(columns, array.shape[1]), array.node, 0.0)
+        return Traced(g.reduce_sum(kept, (1,)), array.dtype)
     else:
         return Traced(_advanced(array.node, key), array.dtype)
     if array.row_values is not None and not written:
@@ -295,6 +317,9 @@ def _assigned_at_run_time(array: Traced, key: tuple[Any, ...], value: Traced) ->
         row_shape = array.shape[mask.ndim :]
         flags = g.reshape(mask.node, mask.shape + (1,) * len(row_shape))
         return g.apply("where", flags, _fitted(value, row_shape, array.dtype), array.node)
+    if columns := _column_of_each_row(key, array.shape):
+        items = g.reshape(_fitted(value, columns.shape, array.dtype), (-1, 1))
+        return g.where(_is_chosen(columns, array.shape[1]), items, array.node)
     cells = np.arange(array.size, dtype=float)
     targets = _advanced(g.constant(cells.reshape(array.shape)), key)
     items = g.broadcast_to(_fitted(value, targets.shape, array.dtype), targets.shape)

@@ -14,6 +14,7 @@ from logjoint.graph.ops.movement import (
     reshape,
     source_of_reshapes,
     stack,
+    strided,
 )
 from logjoint.graph.ops.products import swap_last
 from logjoint.graph.passes.row_terms import SIMPLE_OPS, Rows
@@ -25,7 +26,7 @@ from logjoint.graph.passes.rules.columns import (
     columns_of,
     entry,
 )
-from logjoint.graph.strides import row_major
+from logjoint.graph.strides import Placement, row_major
 
 _LONGEST_STACK = 32
 
@@ -75,19 +76,20 @@ def _view(node: Node) -> Node | None:
     # A single column is often used in both shapes, and its functions would be worked out twice.
     if length == 1 and any(each.op not in SIMPLE_OPS for each in Rows([x], x.shape).inside):
         return None
-    whole = row_major(x.shape).strides
-    for axis, stride in enumerate(whole):
-        is_column = (
-            strides == whole[:axis] + whole[axis + 1 :]
-            and node.shape == x.shape[:axis] + x.shape[axis + 1 :]
-        )
-        if (
-            is_column
-            and offset % (stride or 1) == 0
-            and (found := columns_of(x, axis, [offset // (stride or 1)]))
-        ):
-            return found[0]
+    axes = list(zip(x.shape, row_major(x.shape).strides, strict=True))
+    wanted = list(zip(node.shape, strides, strict=True))
+    for axis, (_, stride) in enumerate(axes):
+        others = axes[:axis] + axes[axis + 1 :]
+        is_column = sorted(others) == sorted(wanted) and offset % (stride or 1) == 0
+        if is_column and (found := columns_of(x, axis, [offset // (stride or 1)])):
+            return strided(found[0], _within(others, wanted), node.shape)
     return None
+
+
+def _within(own: list[tuple[int, int]], wanted: list[tuple[int, int]]) -> Placement:
+    """The axes of a column, each known by its length and stride in the whole, in another order."""
+    strides = row_major(tuple(length for length, _ in own)).strides
+    return Placement(0, tuple(strides[own.index(axis)] for axis in wanted))
 
 
 def _cell(node: Node) -> Node | None:
@@ -101,6 +103,29 @@ def _cell(node: Node) -> Node | None:
     row, column = divmod(offset, x.shape[-1])
     rows = columns_of(x, x.ndim - 2, [row])
     return rows[0] if rows and (rows := columns_of(rows[0], x.ndim - 2, [column])) else None
+
+
+def _part_of_stack(node: Node) -> Node | None:
+    """Some rows of columns side by side are those rows of each, side by side."""
+    (x,), (offset, strides) = node.args, node.attr
+    count = len(x.args)
+    if (
+        x.op != "assemble"
+        or count > LONGEST_SHORT_PRODUCT
+        or not 2 * node.size > x.size > node.size
+    ):
+        return None
+    if (count, 1) not in (axes := list(zip(node.shape, strides, strict=True))):
+        return None
+    axis, places = axes.index((count, 1)), row_major(x.shape).strides[:-1]
+    shape, others = node.shape[:axis] + node.shape[axis + 1 :], strides[:axis] + strides[axis + 1 :]
+    is_stack = x.attr == tuple(Placement(k, places) for k in range(count))
+    if not is_stack or any(part.shape != x.shape[:-1] for part in x.args) or x.shape[-1] != count:
+        return None
+    if any(step % count for step in (offset, *others)):
+        return None
+    within = Placement(offset // count, tuple(step // count for step in others))
+    return stack([strided(part, within, shape) for part in x.args], axis)
 
 
 def _one_of_each_row(node: Node) -> Node | None:
@@ -130,8 +155,10 @@ def _recurrence(node: Node) -> Node | None:
         for t in reversed(range(length)) if node.attr[0] else range(length):
             states.append(entry(a, a.ndim, t) * states[-1] + entry(b, b.ndim, t))
         return stack(states[::-1] if node.attr[0] else states)
-    if node.ndim == 1 or width > LONGEST_SHORT_PRODUCT or length < 16:
+    if node.ndim == 1 or length < 16:
         return None
+    if width > LONGEST_SHORT_PRODUCT:
+        return _recurrence_by_columns(node)
     # Each series by itself, with lanes along its steps.
     a, b, initial = reshape(a, (-1, width)), reshape(b, (length, width)), reshape(initial, (width,))
     series = [
@@ -146,9 +173,21 @@ def _recurrence(node: Node) -> Node | None:
     return reshape(swap_last(stack(series)), node.shape)
 
 
+def _recurrence_by_columns(node: Node) -> Node | None:
+    """Many series of a few values each, such as what each learner expects of each option."""
+    count = node.shape[-1]
+    if node.ndim != 3 or count > min(LONGEST_SHORT_PRODUCT, node.shape[1] // 2):
+        return None
+    a, b, initial = node.args
+    if a.shape[-1:] != (count,) and a.size > 1:
+        return None
+    columns = (tuple(entry(x, 1, k) for x in (a, b, initial)) for k in range(count))
+    return stack([make(node.op, args, node.shape[:-1], node.attr) for args in columns], axis=-1)
+
+
 RULES: dict[str, list[Rule]] = {
     **{op: [_reduction] for op in ("sum", "max", "logsumexp")},
-    "view": [_view, _cell],
+    "view": [_view, _cell, _part_of_stack],
     "gather": [_one_of_each_row],
     "recurrence": [_recurrence],
     **thin_products.RULES,
