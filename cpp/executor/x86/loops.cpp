@@ -105,7 +105,7 @@ class LoopWriter {
     const Recorded operand(std::vector{stretch_.moves.join(scalars, lanes)});
     const Value results = record_op(op, operand, operand, operand).copies[0];
     for (int lane = 0; lane < std::ssize(pack); ++lane)
-      values[pack[lane]] = Recorded(std::vector{stretch_.moves.lane(results, lane)});
+      values[pack[lane]] = Recorded(std::vector{stretch_.moves.lane(results, lanes, lane)});
   }
 
   Value load(std::size_t k, const Copy& copy) {

@@ -80,10 +80,12 @@ class Moves {
     return operations_.shared({Kind::insert, lanes, {low, high, kNone}, 1});
   }
 
-  // The first lane gets the value of one of the first four.
-  Value lane(Value value, int number) {
-    if (number >= 2) value = high_half(value, 4);
-    return number % 2 == 0 ? value : high_half(value, 2);
+  // The first lane gets the value of another.
+  Value lane(Value value, int lanes, int number) {
+    for (; number > 0; lanes /= 2, number %= lanes) {
+      if (number >= lanes / 2) value = half(value, lanes, true);
+    }
+    return value;
   }
 
   // What was joined is taken apart for nothing.

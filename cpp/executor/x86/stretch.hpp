@@ -32,16 +32,16 @@ class Stretch {
   // kNone unless all of it was stored in this stretch.
   Value recall(const Run& run) {
     if (const Value part = part_of_one(run); part != kNone) return part;
-    const auto& stored = stored_[run.buffer];
-    const auto found = stored.find(run.first);
-    // One wide load of several narrow stores would have to wait for them all to reach the cache.
+    // A load that several stores make up would have to wait for them all to reach the cache. A single
+    // element is handed on from memory quickly enough.
     std::vector<Value> scalars;
-    for (auto each = found; each != stored.end() && each->first == run.first + std::ssize(scalars);
-         ++each) {
-      scalars.push_back(each->second.value);
-      if (std::ssize(scalars) == run.count) return moves.join(scalars, run.lanes);
+    for (std::int64_t at = run.first; at < run.first + run.count; ++at) {
+      const auto* entry = entry_at(run.buffer, at);
+      if (entry == nullptr || run.count == 1) return kNone;
+      const auto [value, _, lanes] = entry->second;
+      scalars.push_back(moves.lane(value, lanes, static_cast<int>(at - entry->first)));
     }
-    return kNone;
+    return moves.join(scalars, run.lanes);
   }
 
   // Whether one register holds a run, as all its lanes or as a half of them.
@@ -75,11 +75,20 @@ class Stretch {
     int count, lanes;
   };
 
-  const std::pair<const std::int64_t, Stored>* holder(const Run& run) {
-    const auto& stored = stored_[run.buffer];
-    const auto after = stored.upper_bound(run.first);
+  using Entry = std::pair<const std::int64_t, Stored>;
+
+  const Entry* entry_at(int buffer, std::int64_t element) {
+    const auto& stored = stored_[buffer];
+    const auto after = stored.upper_bound(element);
     if (after == stored.begin()) return nullptr;
-    const auto& entry = *std::prev(after);
+    const Entry& entry = *std::prev(after);
+    return element < entry.first + entry.second.count ? &entry : nullptr;
+  }
+
+  const Entry* holder(const Run& run) {
+    const Entry* found = entry_at(run.buffer, run.first);
+    if (found == nullptr) return nullptr;
+    const Entry& entry = *found;
     const std::int64_t skipped = run.first - entry.first;
     const bool is_half = run.count > 1 && skipped == run.lanes && entry.second.lanes == 2 * skipped;
     const bool fits = skipped + run.count <= entry.second.count && run.lanes <= entry.second.lanes;
