@@ -197,3 +197,26 @@ def test_each_row_may_have_its_own_tiny_covariance(side):
     density = density_of(likelihood, 4)
     assert_matches(density, exact, np.array([1, 0.5, 2, -1]))
     assert density([1, 0.5, 2, 0.1]) == density([-1e3, 0.5, 2, -1]) == -np.inf
+
+
+WIDE = RNG.normal(size=(20, 20))
+FORMS = [
+    lambda x: x @ WIDE @ x,
+    lambda x: -0.5 * x[0] * x @ (WIDE + WIDE.T) @ x,
+    lambda x: np.dot(x * 3, np.dot(WIDE, x) * x[1]),
+    lambda x: np.sin((r := x - WIDE[0] * x[0]) @ WIDE @ r / 50),
+    lambda x: sum((r := np.tanh(x + k / 9)) @ WIDE @ r for k in range(12)),
+    lambda x: lj.scan(lambda h, _: (np.tanh(h + h @ WIDE @ h / 50), None), x, length=5)[0].sum(),
+    lambda x: x @ WIDE @ x[::-1],
+]
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_quadratic_forms_of_a_fixed_matrix(form):
+    assert_matches(density_of(lambda x: lj.factor("f", form(x)), 20), form, RNG.normal(size=20))
+
+
+def test_a_quadratic_form_reads_its_matrix_once():
+    matrix = RNG.normal(size=(200, 200))
+    density = density_of(lambda x: lj.factor("f", x @ matrix @ x), 200)
+    assert density.explain().count("routine matmul") == 1

@@ -20,8 +20,9 @@ def shifted_distance(matrix: Shifted, offsets: Any, is_precision: bool) -> tuple
     values, vectors = np.linalg.eigh(matrix.balanced)
     spectrum = scale * values + shift
     if is_precision:
-        parts = scale * (offsets @ matrix.fixed) + shift * (offsets * matrix.diagonal)
-        distance = (parts * offsets).sum(axis=-1)
+        product = offsets @ matrix.fixed
+        form = product @ offsets if offsets.ndim == 1 else (product * offsets).sum(axis=-1)
+        distance = scale * form + shift * (offsets**2 * matrix.diagonal).sum(axis=-1)
     else:
         distance = ((offsets @ (vectors / root[:, None])) ** 2 / spectrum).sum(axis=-1)
     # An eigenvalue is only as accurate as the largest.

@@ -10,6 +10,7 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from logjoint.graph import build as g
 from logjoint.graph.ops.linalg import inverted
+from logjoint.graph.passes import quadratic_forms
 from logjoint.graph.passes.symmetry import is_made_symmetric
 from logjoint.graph.tracing.concrete import BOOL
 from logjoint.graph.tracing.dispatch import UFUNCS, implements
@@ -33,7 +34,7 @@ def matmul(a: Traced, b: Traced) -> Traced:
     if inner >= _SMALLEST_SOLVED and (solution := _by_solving(a, b)) is not None:
         return solution
     dtype = common_dtype(a, b)
-    product = g.matmul(a.node, b.node)
+    product = (quadratic_forms.dot if a.ndim == b.ndim == 1 else g.matmul)(a.node, b.node)
     return truth(Traced(product)) if dtype is BOOL else Traced(product, dtype)
 
 
