@@ -1,5 +1,6 @@
 import signal
 
+import numpy as np
 import pytest
 
 from logjoint.graph import compile as compiler
@@ -22,3 +23,10 @@ def fallbacks(monkeypatch):
 
     monkeypatch.setattr(compiler, "density_program", recorded)
     return made
+
+
+@pytest.fixture(autouse=True)
+def same_draws_in_any_order(request):
+    """A test that draws from its module's generator does not depend on those that ran before."""
+    if isinstance(rng := getattr(request.module, "RNG", None), np.random.Generator):
+        rng.bit_generator.state = np.random.default_rng(2).bit_generator.state

@@ -5,12 +5,12 @@ import pytest
 
 import logjoint as lj
 
-RNG = np.random.default_rng(0)
+_RNG = np.random.default_rng(0)
 N = 600
-X = RNG.normal(size=(N, 3))
-GROUP = RNG.integers(0, 12, N)
-Y = X @ [1.0, -2.0, 0.5] + RNG.normal(size=N)
-HITS = (RNG.uniform(size=N) < 0.4).astype(int)
+X = _RNG.normal(size=(N, 3))
+GROUP = _RNG.integers(0, 12, N)
+Y = X @ [1.0, -2.0, 0.5] + _RNG.normal(size=N)
+HITS = (_RNG.uniform(size=N) < 0.4).astype(int)
 
 
 def density_of(likelihood, size):

@@ -6,8 +6,9 @@ from scipy import stats
 from scipy.special import expit, ndtr
 
 import logjoint as lj
-from graph.rewrite_checks import GROUP, RNG, N, X, Y, assert_matches, density_of, longest_loop
+from graph.rewrite_checks import GROUP, N, X, Y, assert_matches, density_of, longest_loop
 
+RNG = np.random.default_rng(1)
 CATEGORY = RNG.integers(4, size=N)
 
 

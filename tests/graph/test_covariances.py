@@ -5,11 +5,12 @@ import pytest
 from scipy import stats
 
 import logjoint as lj
-from graph.rewrite_checks import RNG, assert_matches, density_of
+from graph.rewrite_checks import assert_matches, density_of
 from logjoint.graph import build as g
 from logjoint.graph.passes.symmetry import is_made_symmetric
 from logjoint.graph.tracing import symbol
 
+RNG = np.random.default_rng(1)
 SIDE = 9
 TIMES, Y = np.sort(RNG.uniform(0, 5, SIDE)), RNG.normal(size=SIDE)
 PLACES, LOPSIDED = RNG.normal(size=(SIDE, SIDE)), RNG.normal(size=(SIDE, SIDE))

@@ -5,8 +5,9 @@ import pytest
 from scipy import special, stats
 
 import logjoint as lj
-from graph.rewrite_checks import GROUP, HITS, RNG, N, X, Y, assert_matches, density_of, longest_loop
+from graph.rewrite_checks import GROUP, HITS, N, X, Y, assert_matches, density_of, longest_loop
 
+RNG = np.random.default_rng(1)
 COUNTS, EXPOSURE, OTHER_GROUP = RNG.poisson(2, N), RNG.uniform(1, 3, N), RNG.integers(3, size=N)
 POINT = RNG.normal(size=15) / 3
 

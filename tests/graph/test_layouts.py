@@ -7,8 +7,10 @@ import pytest
 from scipy import special, stats
 
 import logjoint as lj
-from graph.rewrite_checks import GROUP, HITS, RNG, N, X, Y, assert_matches, density_of, longest_loop
+from graph.rewrite_checks import GROUP, HITS, N, X, Y, assert_matches, density_of, longest_loop
 from logjoint.graph.pipeline import ALL_PASSES
+
+RNG = np.random.default_rng(1)
 
 
 def factor_of(terms, size):

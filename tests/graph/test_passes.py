@@ -5,10 +5,11 @@ import pytest
 from scipy import special, stats
 
 import logjoint as lj
-from graph.rewrite_checks import GROUP, HITS, RNG, N, X, Y, assert_matches, density_of, longest_loop
+from graph.rewrite_checks import GROUP, HITS, N, X, Y, assert_matches, density_of, longest_loop
 from logjoint.graph import build as g
 from logjoint.graph.compile import ALL_PASSES, CompiledDensity, compile_function
 
+RNG = np.random.default_rng(1)
 NORMAL_MEANS = {
     "design": lambda x: lj.asarray(X) @ x[:3] + x[3],
     "columns": lambda x: x[0] * X[:, 0] + x[1] * X[:, 1] - X[:, 2] * x[2] / 3,

@@ -7,8 +7,9 @@ import pytest
 from scipy import stats
 
 import logjoint as lj
-from graph.rewrite_checks import GROUP, HITS, RNG, N, X, Y, assert_matches, density_of, longest_loop
+from graph.rewrite_checks import GROUP, HITS, N, X, Y, assert_matches, density_of, longest_loop
 
+RNG = np.random.default_rng(1)
 LEVEL = GROUP % 9
 DUMMIES = np.eye(9)[LEVEL][:, 1:]
 

@@ -4,9 +4,11 @@ import numpy as np
 import pytest
 
 import logjoint as lj
-from graph.rewrite_checks import RNG, Y, assert_matches, density_of
+from graph.rewrite_checks import Y, assert_matches, density_of
 from logjoint.graph import build as g
 from logjoint.graph.compile import ALL_PASSES, compile_function
+
+RNG = np.random.default_rng(1)
 
 
 def one_by_one(step, state, xs):
