@@ -24,6 +24,7 @@ def kernel(x):
 
 SYMMETRIC = [
     kernel,
+    lambda x: kernel(x) + np.diag(x) + x[:, None] * EYE,
     lambda x: np.outer(x, x) * (LOPSIDED + LOPSIDED.T),
     lambda x: np.cos(x[:, None] - x) + abs(x - x[:, None]) + (x[:, None] + x),
     lambda x: np.sin(x[:, None] - x) * (TIMES[:, None] - TIMES),
@@ -221,3 +222,32 @@ def test_a_quadratic_form_reads_its_matrix_once():
     matrix = RNG.normal(size=(200, 200))
     density = density_of(lambda x: lj.factor("f", x @ matrix @ x), 200)
     assert density.explain().count("routine matmul") == 1
+
+
+@pytest.mark.parametrize("scale", [1e-200, 1.0, 1e200])
+def test_symmetry_is_judged_at_any_scale(scale):
+    def likelihood(x):
+        cov = scale * np.array([[2.0, x[0]], [x[1], 1.0]])
+        lj.sample("y", lj.MultivariateNormal(0, cov=cov), obs=np.zeros(2))
+
+    density = density_of(likelihood, 2)
+    assert density([1, 1 + 1e-9]) == pytest.approx(-np.log(2 * np.pi * scale))
+    assert density([1, 1.001]) == -np.inf
+
+
+@pytest.mark.parametrize("side", [2, 3, 5])
+def test_a_stack_of_inverses(side):
+    values = RNG.normal(size=(40, side))
+
+    def by_hand(x):
+        distances = np.einsum("ni,nij,nj->n", values, np.linalg.inv(cells(x, side, 40)), values)
+        return -0.5 * (distances + np.linalg.slogdet(2 * np.pi * cells(x, side, 40))[1]).sum()
+
+    def likelihood(x):
+        precision = np.linalg.inv(cells(x, side, 40))
+        lj.sample("y", lj.MultivariateNormal(0, precision=precision), obs=values)
+
+    density = density_of(likelihood, 3)
+    assert "routine lu" not in density.explain()
+    assert_matches(density, by_hand, POINT[:3])
+    assert_matches(density_of(lambda x: lj.factor("f", by_hand(x)), 3), by_hand, POINT[:3])

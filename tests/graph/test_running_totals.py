@@ -56,3 +56,13 @@ def test_a_nan_after_the_last_total_that_is_read_does_no_harm():
     x = np.where(np.arange(STEPS) < 10, 2.0, -1.0)
     value = density_of(lambda x: lj.factor("f", terms(x)), STEPS)(x)
     assert value == pytest.approx(N * 55 * np.log(2))
+
+
+@pytest.mark.parametrize("slope", [0.3, -2.0, 100.0])
+def test_a_running_log_sum(slope):
+    def total(x):
+        return np.logaddexp.accumulate(x[0] * np.arange(40) + x[1] * np.cos(np.arange(40))).sum()
+
+    density = density_of(lambda x: lj.factor("f", total(x)), 2)
+    assert density.explain().count("routine recurrence") == 2
+    assert_matches(density, total, np.array([slope, 1.0]))

@@ -14,6 +14,7 @@ from weakref import WeakValueDictionary
 import numpy as np
 
 from logjoint.graph.node import Node
+from logjoint.graph.ops.elementwise import optimistic
 from logjoint.graph.passes.symmetry import is_made_symmetric
 from logjoint.graph.tracing import Traced, symbol
 
@@ -78,12 +79,18 @@ def is_symmetric(matrix: Any) -> Any:
     """Relative to its diagonal."""
     if isinstance(matrix, Traced) and is_made_symmetric(matrix.node):
         return True
-    if isinstance(matrix, Traced) and 1 < (side := matrix.shape[-1]) <= _LARGEST_BY_CELLS:
-        own = [np.sqrt(TOLERANCE * abs(matrix[..., k, k])) for k in range(side)]
-        pairs = combinations(range(side), 2)
-        return reduce(
-            and_, (abs(matrix[..., i, j] - matrix[..., j, i]) <= own[i] * own[j] for i, j in pairs)
-        )
     roots = np.sqrt(TOLERANCE * abs(np.diagonal(matrix, axis1=-2, axis2=-1)))
     allowed = roots[..., :, None] * roots[..., None, :]
-    return np.all(abs(matrix - np.swapaxes(matrix, -1, -2)) <= allowed, axis=(-2, -1))
+    holds: Any = np.all(abs(matrix - np.swapaxes(matrix, -1, -2)) <= allowed, axis=(-2, -1))
+    if isinstance(matrix, Traced) and 1 < matrix.shape[-1] <= _LARGEST_BY_CELLS:
+        return symbol(optimistic(_is_symmetric_by_cells(matrix).node, holds.node), bool)
+    return holds
+
+
+def _is_symmetric_by_cells(m: Any) -> Any:
+    """Without roots, so it is also false where the squares overflow or underflow."""
+    tests = (
+        (m[..., i, j] - m[..., j, i]) ** 2 < TOLERANCE**2 * abs(m[..., i, i] * m[..., j, j])
+        for i, j in combinations(range(m.shape[-1]), 2)
+    )
+    return reduce(and_, tests)

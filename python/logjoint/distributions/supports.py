@@ -237,7 +237,8 @@ class PositiveDefinite(Support):
     def contains(self, x: Any) -> Any:
         x = as_operand(x)
         with np.errstate(invalid="ignore"):
-            return is_symmetric(x) & np.isfinite(self.transform.inverse(x)).all(axis=-1)
+            has_factor = np.isfinite(self.transform.inverse(x)).all(axis=-1)
+            return np.where(is_symmetric(x), has_factor, False)[()]
 
     def describe(self) -> str:
         return "a symmetric, positive-definite matrix"

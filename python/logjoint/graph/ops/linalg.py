@@ -8,7 +8,15 @@ import numpy as np
 from logjoint.graph.node import Node, apply, constant, make
 from logjoint.graph.op import OPS, Batching, Op, routine_op
 from logjoint.graph.ops.elementwise import optimistic, where
-from logjoint.graph.ops.movement import axis_order, broadcast_to, concatenate, reshape, view, zeros
+from logjoint.graph.ops.movement import (
+    axis_order,
+    broadcast_to,
+    concatenate,
+    reshape,
+    stack,
+    view,
+    zeros,
+)
 from logjoint.graph.ops.products import matmul, swap_last
 from logjoint.graph.ops.reduction import reduce_max, reduce_sum
 
@@ -57,8 +65,20 @@ def solve(a: Node, b: Node) -> Node:
     factor = _over_tiny_determinant(a)
     if a.shape[-1] == 1:
         return optimistic(factor * b, general)
-    adjugate = view(a, lambda x: x[..., ::-1, ::-1].swapaxes(-1, -2)) * (2 * np.eye(2) - 1)
-    return optimistic(matmul(adjugate * factor, b), general)
+    p, q, r, s = _cells(a)
+    factor = reshape(factor, p.shape)
+    adjugate = stack([s * factor, -(q * factor), -(r * factor), p * factor], axis=-1)
+    inverse = reshape(adjugate, a.shape)
+    return optimistic(inverse if _is_identity(b) and b.ndim == 2 else matmul(inverse, b), general)
+
+
+def _cells(a: Node) -> list[Node]:
+    return [view(a, itemgetter((..., *cell))) for cell in np.ndindex(a.shape[-2:])]
+
+
+def _is_identity(x: Node) -> bool:
+    is_square = x.is_constant and x.shape[-1] == x.shape[-2]
+    return is_square and bool((x.attr == np.eye(x.shape[-1])).all())
 
 
 def _cholesky_factor_in(a: Node) -> Node | None:
@@ -78,10 +98,10 @@ def inverted(node: Node) -> Node | None:
     """The matrix of which this is the inverse."""
     while node.op == "optimistic":
         node = node.args[1]
-    if node.op not in ("lu_solve", "solve_lower") or node.ndim != 2:
+    if node.op not in ("lu_solve", "solve_lower"):
         return None
     factors, sides = node.args
-    if not sides.is_constant or not np.array_equal(sides.attr, np.eye(node.shape[0])):
+    if not _is_identity(sides):
         return None
     if factors.op not in ("lu", "cholesky") or (factors.op == "lu") != (node.op == "lu_solve"):
         return None
@@ -92,10 +112,10 @@ def inverted(node: Node) -> Node | None:
 def _over_tiny_determinant(a: Node) -> Node:
     """1 / det(a) for one or two rows, where Cramer's rule is accurate and needs no routine.
 
-    Keeps both axes, and is NaN where the determinant has left the range of doubles.
+    It is NaN where the determinant has left the range of doubles.
     """
     if a.shape[-1] == 2:
-        p, q, r, s = (view(a, itemgetter((..., i, j, None, None))) for i, j in np.ndindex(2, 2))
+        p, q, r, s = _cells(a)
         a = p * s - q * r
     return apply("finite", 1.0 / apply("finite", a))
 

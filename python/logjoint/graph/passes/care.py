@@ -96,6 +96,6 @@ def _is_check(node: Node) -> bool:
 
 def _fails_with_any_part(test: Node) -> bool:
     """Whether it is an `and` or an `all`, which leaves each of its parts a check."""
-    return test.op in ("mul", "sum", "view", "broadcast") or (
+    return test.op in ("mul", "sum", "view", "broadcast", "optimistic") or (
         test.op == "equal" and test.attr == ALL_HOLD
     )

@@ -28,10 +28,10 @@ def diagonal_of(matrix: Node) -> Node | None:
         if node.shape[-2:] != (side, side):
             continue
         if node.is_constant:
-            if _is_diagonal(node.attr, side):
+            if is_diagonal(node.attr, side):
                 found[node] = along(node)
         elif node.op == "where":
-            if args[0].is_constant and number(args[2]) == 0 and _is_diagonal(args[0].attr, side):
+            if args[0].is_constant and number(args[2]) == 0 and is_diagonal(args[0].attr, side):
                 found[node] = apply("where", *map(along, args))
         elif is_border(node):
             continue
@@ -44,7 +44,7 @@ def diagonal_of(matrix: Node) -> Node | None:
     return (own := found.get(matrix)) and broadcast_to(own, matrix.shape[:-1])
 
 
-def _is_diagonal(values: Array, side: int) -> bool:
+def is_diagonal(values: Array, side: int) -> bool:
     if values.shape[-2:] != (side, side):
         return False
     return bool(np.count_nonzero(values) == np.count_nonzero(values.diagonal(0, -2, -1)))

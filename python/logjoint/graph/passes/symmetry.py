@@ -5,6 +5,7 @@ import numpy as np
 from logjoint.graph.node import Node, Shape, is_elementwise, topological
 from logjoint.graph.ops.linalg import cholesky
 from logjoint.graph.ops.movement import axis_order, source_of_reshapes
+from logjoint.graph.passes.diagonals import is_diagonal
 from logjoint.graph.passes.trial import is_finite_at_trial_point
 
 _MOST_NODES, _SMALLEST_FACTORED = 200, 4
@@ -57,6 +58,11 @@ def _of_work(node: Node, parities: dict[Node, int]) -> int:
         _SAME if _padded(x, node.ndim)[:2] == (1, 1) else parities.get(x, 0) * (x.ndim == node.ndim)
         for x in node.args
     ]
+    has_vector = any(1 in _padded(x, node.ndim) for x in node.args)
+    if node.op == "mul" and has_vector and any(_is_fixed_diagonal(x, node) for x in node.args):
+        return _SAME
+    if node.op == "where" and _is_fixed_diagonal(node.args[0], node):
+        return _SAME if signs[2] == _SAME else 0
     if node.op in ("mul", "div"):
         return signs[0] * signs[1]
     name = node.attr if node.op == "formula" else node.op
@@ -64,6 +70,10 @@ def _of_work(node: Node, parities: dict[Node, int]) -> int:
         return abs(signs[0])
     keeps_either = name in (*_ODD, "add", "sub", "optimistic")
     return signs[0] if len(set(signs)) == 1 and (signs[0] == _SAME or keeps_either) else 0
+
+
+def _is_fixed_diagonal(x: Node, whole: Node) -> bool:
+    return x.is_constant and x.ndim == whole.ndim == 2 and is_diagonal(x.attr, whole.shape[0])
 
 
 def _padded(x: Node, ndim: int) -> Shape:

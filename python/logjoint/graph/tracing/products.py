@@ -40,9 +40,11 @@ def matmul(a: Traced, b: Traced) -> Traced:
 
 def _by_solving(a: Traced, b: Traced) -> Any:
     """The product of an inverse and a few vectors, for which the inverse need not be found."""
-    if b.ndim <= 2 and 4 * b.size <= a.size and (matrix := inverted(a.node)):
+    if max(a.ndim, b.ndim) > 2:
+        return None
+    if 4 * b.size <= a.size and (matrix := inverted(a.node)):
         return np.linalg.solve(Traced(matrix), b)
-    if a.ndim <= 2 and 4 * a.size <= b.size and (matrix := inverted(b.node)):
+    if 4 * a.size <= b.size and (matrix := inverted(b.node)):
         turned = Traced(matrix) if is_made_symmetric(matrix) else Traced(matrix).T
         return np.linalg.solve(turned, a.T).T
     return None

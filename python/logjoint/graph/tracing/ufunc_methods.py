@@ -15,7 +15,9 @@ from logjoint.graph.tracing.concrete import lasting
 from logjoint.graph.tracing.dispatch import UFUNCS, implements
 from logjoint.graph.tracing.faults import TracingError, changes_data, unsupported
 from logjoint.graph.tracing.traced import Traced, as_traced, call_on_known
+from logjoint.graph.tracing.ufuncs import lane_op, where
 
+_MOST_DOUBLED = 4
 _REDUCTIONS: dict[np.ufunc, Callable[..., Traced]] = {
     np.add: reductions.total,
     np.multiply: reductions.product,
@@ -24,7 +26,7 @@ _REDUCTIONS: dict[np.ufunc, Callable[..., Traced]] = {
     np.logical_and: reductions.all_of,
     np.logical_or: reductions.any_of,
 }
-_ASSOCIATIVE = (*_REDUCTIONS, np.logaddexp, np.logaddexp2, np.fmax, np.fmin, np.logical_xor)
+_ASSOCIATIVE = (*_REDUCTIONS, np.logaddexp2, np.fmax, np.fmin, np.logical_xor)
 
 
 def _deliver(result: Traced, out: Any) -> Traced:
@@ -83,10 +85,23 @@ def _by_doubling(ufunc: np.ufunc, rows: Any) -> Traced:
     return +rows
 
 
+def _running_log_sum(rows: Traced) -> Traced:
+    careful = _by_doubling(np.logaddexp, rows)
+    if len(rows) <= _MOST_DOUBLED:
+        return careful
+    top = lane_op("stop_gradient", reductions.largest(rows, 0, keepdims=True))
+    sums = reductions.cumsum((rows - top).exp(), 0)
+    # NaN where the first terms are so far below the largest that they underflow.
+    quick = where(sums > 1e-200, sums, np.nan).log() + top
+    return Traced(g.optimistic(quick.node, careful.node))
+
+
 @implements("ufunc.accumulate")
 def accumulate(ufunc: np.ufunc, array: Any, axis: int = 0, dtype: Any = None) -> Traced:
     if ufunc in (np.add, np.multiply):
         return (reductions.cumsum if ufunc is np.add else reductions.cumprod)(array, axis)
+    if ufunc is np.logaddexp:
+        return reductions.along(_running_log_sum, array, axis)
     if ufunc in _ASSOCIATIVE:
         return reductions.along(partial(_by_doubling, ufunc), array, axis)
     return reductions.along(lambda x: as_traced(list(itertools.accumulate(x, ufunc))), array, axis)

@@ -6,6 +6,7 @@ from logjoint.graph.builder import Rule
 from logjoint.graph.node import Node, apply, constant
 from logjoint.graph.ops.elementwise import where
 from logjoint.graph.ops.movement import broadcast_to, reshape, stack
+from logjoint.graph.passes.row_terms import is_guard
 from logjoint.graph.passes.rules.columns import columns_of
 
 _LARGEST_ALONE, _LARGEST_IN_STACK, _SHORTEST_STACK = 3, 4, 8
@@ -67,4 +68,15 @@ def _solve_lower(node: Node) -> Node | None:
     return _matrices(b, node)
 
 
-RULES: dict[str, list[Rule]] = {"cholesky": [_cholesky], "solve_lower": [_solve_lower]}
+def _before_guard(node: Node) -> Node | None:
+    """A function of a factor's cell, which can then share the work of making the factor."""
+    (x,) = node.args
+    is_guarded = x.op == "add" and x.args[0].op == "sqrt" and is_guard(x.args[1])
+    return apply(node.op, x.args[0]) + x.args[1] if is_guarded else None
+
+
+RULES: dict[str, list[Rule]] = {
+    "cholesky": [_cholesky],
+    "solve_lower": [_solve_lower],
+    **{op: [_before_guard] for op in ("reciprocal", "log")},
+}
