@@ -188,6 +188,16 @@ ARRAY = [
     ("lj.vmap(lambda row: np.tanh(row) @ {y}, {x})", ["jk", "k"], "j"),
     ("np.linalg.inv(covariance({x}))", ["kj"], "kk"),
     ("np.linalg.slogdet(covariance({x}))[1]", ["nkj"], "n"),
+    ("np.linalg.cholesky(covariance({x}))[:, -1]", ["nkj"], "nk"),
+    ("np.linalg.inv(covariance({x}))[:, 0]", ["nkj"], "nk"),
+    ("np.linalg.solve(np.linalg.cholesky(covariance({x})).T, {y})", ["kj", "k"], "k"),
+    ("{y} @ np.linalg.inv(np.exp(-(({x}[:, None] - {x}) ** 2)) + np.eye({k}))", ["k", "k"], "k"),
+    ("np.linalg.slogdet(np.eye({k}) - np.tanh({x}) * unit({i}, ({k}, {k})) / {k})[1]", [""], ""),
+    ("(np.eye({k}) - {x} * coarse({i}, ({k}, {k}))) @ {y}", ["", "k"], "k"),
+    ("(lambda v: v @ real({i}, ({k}, {k})) @ v / {k})(np.tanh({x}))", ["k"], ""),
+    ("{x}[index({i}, ({n}, 3), {k})].sum(1) - {x}[index({i} + 1, {n}, {k})]", ["k"], "n"),
+    ("real({i}, ({n}, {k})) @ {x} + {y} - coarse({i}, ({n}, {k})) @ {x}", ["k", "n"], "n"),
+    ("np.logaddexp.accumulate({x}, axis=0)", ["nk"], "nk"),
     (
         "np.where(flags({i}, {n}), {x}, np.log(np.where(flags({i}, {n}), -1, 2 + {x} ** 2)))",
         ["n"],
@@ -262,6 +272,13 @@ STRUCTURED_FACTORS = [
     ("-np.tanh({x}) @ np.linalg.inv(covariance({y})) * np.tanh({x})", ["nk", "kj"]),
     ("lj.Categorical(logits={x}).logpdf(index({i}, {n}, {k}))", ["nk"]),
     ("lj.Categorical(logits={x}).logpdf(index({i}, {n}, {k}))", ["k"]),
+    ("lj.MultivariateNormal({x}, cov=covariance({y})).logpdf(real({i}, {k}))", ["nk", "nkj"]),
+    (
+        "lj.MultivariateNormal({x}, precision=np.linalg.inv(covariance({y})))"
+        ".logpdf(real({i}, {k}))",
+        ["k", "kj"],
+    ),
+    ("-((real({i}, {n}) - {y} * {x}[index({i}, ({n}, 4), {k})].sum(1)) ** 2)", ["k", ""]),
     ("lj.MultivariateNormal({x}, cov=covariance({y})).logpdf(real({i}, ({n}, {k})))", ["k", "kj"]),
     (
         "lj.HiddenMarkov(np.full({k}, 1 / {k}), (1 + {x} ** 2) / (1 + {x} ** 2).sum(1)[:, None],"
