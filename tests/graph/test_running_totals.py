@@ -5,7 +5,7 @@ import pytest
 from scipy.special import expit
 
 import logjoint as lj
-from graph.rewrite_checks import N, X, Y, assert_matches, density_of
+from graph.rewrite_checks import N, X, Y, assert_matches, density_of, longest_loop
 
 RNG = np.random.default_rng(3)
 STEPS = 20
@@ -65,4 +65,25 @@ def test_a_running_log_sum(slope):
 
     density = density_of(lambda x: lj.factor("f", total(x)), 2)
     assert density.explain().count("routine recurrence") == 2
+    assert_matches(density, total, np.array([slope, 1.0]))
+
+
+TIMES, RISKS = np.random.default_rng(3).normal(size=(2, 80))
+AT_RISK = TIMES[:, None] <= TIMES
+LOG_SUMS = {
+    "prefixes": lambda s: sum(np.logaddexp.reduce(s[: t + 1]) for t in range(80)),
+    "masks": lambda s: sum(np.logaddexp.reduce(s[flags]) for flags in AT_RISK),
+    "rows": lambda s: lj.logsumexp(np.where(AT_RISK, s, -np.inf), axis=1).sum(),
+    "columns": lambda s: lj.logsumexp(np.where(AT_RISK.T, s[:, None], -np.inf), axis=0).sum(),
+}
+
+
+@pytest.mark.parametrize("name", LOG_SUMS)
+@pytest.mark.parametrize("slope", [0.5, 400.0])
+def test_log_sums_over_nested_sets(name, slope):
+    def total(x):
+        return LOG_SUMS[name](x[0] * RISKS + np.sin(x[1] * TIMES)) / 100
+
+    density = density_of(lambda x: lj.factor("f", total(x)), 2)
+    assert longest_loop(density) <= 81
     assert_matches(density, total, np.array([slope, 1.0]))

@@ -11,6 +11,8 @@ from logjoint.graph.ops.movement import broadcast_to, reshape
 
 Axes = int | Sequence[int] | None
 
+_SMALLEST_SUM = 1e-200
+
 
 def _reduce(op: str, x: Node, axes: Axes, empty: float) -> Node:
     every, shape = range(x.ndim), x.shape[:0]
@@ -69,6 +71,21 @@ def spelt_out_logsumexp(node: Node, x: Node) -> Node:
     shift = shift_for(reduce_max(x, node.attr))
     total = reduce_sum(apply("exp", x - with_axes_kept(node, shift)), node.attr)
     return apply("log", total) + shift
+
+
+class Shift:
+    """Takes logarithms of sums of exponentials that share their largest exponent."""
+
+    def __init__(self, largest: Node) -> None:
+        self._by = apply("stop_gradient", largest)
+
+    def exp(self, x: Node) -> Node:
+        return apply("exp", x - self._by)
+
+    def log(self, sums: Node) -> Node:
+        """NaN for a sum so far below the largest that its terms may have underflowed."""
+        is_accurate = apply("less", _SMALLEST_SUM, sums)
+        return apply("log", apply("where", is_accurate, sums, np.nan)) + self._by
 
 
 def _max_derivative(node: Node, adjoint: Node, _: int) -> Node:

@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from logjoint.graph.node import Array, Node
-from logjoint.graph.ops.movement import broadcast_to, pick
+from logjoint.graph.node import Array, Node, number
+from logjoint.graph.ops.movement import broadcast_to, pick, reshape
 from logjoint.graph.ops.recurrence import affine_states
+from logjoint.graph.ops.reduction import Shift, reduce_max
 from logjoint.graph.passes.row_terms import Rows, partition
 
 _FEWEST_USES = 6  # of an item, on average
@@ -52,6 +53,20 @@ def nested_product(matrix: Array, vector: Node) -> Node | None:
     if (np.diff(order) == -1).all():  # Suffixes need no copy in reverse.
         return pick(affine_states(1.0, vector, 0.0, backwards=True), (~members).sum(axis=1))
     return running_totals(pick(vector, order), members.sum(axis=1))
+
+
+def nested_log_sums(table: Node, axis: int) -> Node | None:
+    """The same for logsumexp(where(flags, vector, -inf)) along one of a table's two axes."""
+    if table.op != "where" or table.ndim != 2 or number(table.args[2]) != -np.inf:
+        return None
+    flags, vector, _ = table.args
+    shapes = [(vector.size, 1)] if axis == 0 else [(vector.size,), (1, vector.size)]
+    if not flags.is_constant or flags.shape != table.shape or vector.shape not in shapes:
+        return None
+    matrix, items = np.moveaxis(flags.attr != 0, axis, 1), reshape(vector, (-1,))
+    shift = Shift(reduce_max(items))
+    sums = nested_product(matrix, shift.exp(items)) if items.size == matrix.shape[1] else None
+    return sums and shift.log(sums)
 
 
 def _nesting_order(members: Array) -> Array | None:

@@ -14,6 +14,7 @@ from logjoint.graph import build as g
 from logjoint.graph.evaluate import evaluate
 from logjoint.graph.ops import linalg as linalg_ops
 from logjoint.graph.ops.formula import find_formula
+from logjoint.graph.ops.reduction import Shift
 from logjoint.graph.tracing import indexing, linalg, reductions, ufuncs
 from logjoint.graph.tracing.concrete import as_numbers
 from logjoint.graph.tracing.data import Array, Data
@@ -101,9 +102,10 @@ def logsumexp(a: Any, axis: Axes = None, b: Any = None, keepdims: bool = False) 
 def _weighted_log_sum(x: Traced, b: Any, axis: Axes, keepdims: bool) -> Traced:
     """NaN where the largest element has so little weight that the others underflow."""
     x = as_traced(np.broadcast_arrays(x, b)[0])
-    top = ufuncs.lane_op("stop_gradient", reductions.largest(x, axis, keepdims=True))
-    sums = reductions.total(b * (x - top).exp(), axis, keepdims=keepdims)
-    return ufuncs.where(sums > 1e-200, sums, np.nan).log() + top.reshape(sums.shape)
+    shift = Shift(reductions.largest(x, axis, keepdims=True).node)
+    sums = reductions.total(b * Traced(shift.exp(x.node)), axis, keepdims=True)
+    logs = Traced(shift.log(sums.node))
+    return logs if keepdims else logs.squeeze(axis)
 
 
 def log_softmax(x: Any, axis: Axes = None) -> Any:

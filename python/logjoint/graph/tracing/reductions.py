@@ -9,6 +9,7 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from logjoint.graph import build as g
 from logjoint.graph.ops.elementwise import is_count_of_all
+from logjoint.graph.passes.running import nested_log_sums
 from logjoint.graph.tracing.concrete import BOOL, INT
 from logjoint.graph.tracing.dispatch import implements
 from logjoint.graph.tracing.traced import Traced, as_traced
@@ -242,4 +243,6 @@ implements(np.nancumsum)(lambda a, axis=None: cumsum(where(np.isnan(a), 0.0, a),
 
 
 def log_sum_exp(x: Traced, axes: tuple[int, ...]) -> Traced:
-    return Traced(g.logsumexp(x.node, axes))
+    plain = g.logsumexp(x.node, axes)
+    quick = len(axes) == 1 and nested_log_sums(x.node, axes[0])
+    return Traced(g.optimistic(quick, plain) if quick else plain)

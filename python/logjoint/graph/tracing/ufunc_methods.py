@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from logjoint.graph import build as g
+from logjoint.graph.ops.reduction import Shift
 from logjoint.graph.tracing import reductions
 from logjoint.graph.tracing.branches import retrace
 from logjoint.graph.tracing.cells import positions_in
@@ -15,7 +16,6 @@ from logjoint.graph.tracing.concrete import lasting
 from logjoint.graph.tracing.dispatch import UFUNCS, implements
 from logjoint.graph.tracing.faults import TracingError, changes_data, unsupported
 from logjoint.graph.tracing.traced import Traced, as_traced, call_on_known
-from logjoint.graph.tracing.ufuncs import lane_op, where
 
 _MOST_DOUBLED = 4
 _REDUCTIONS: dict[np.ufunc, Callable[..., Traced]] = {
@@ -89,11 +89,9 @@ def _running_log_sum(rows: Traced) -> Traced:
     careful = _by_doubling(np.logaddexp, rows)
     if len(rows) <= _MOST_DOUBLED:
         return careful
-    top = lane_op("stop_gradient", reductions.largest(rows, 0, keepdims=True))
-    sums = reductions.cumsum((rows - top).exp(), 0)
-    # NaN where the first terms are so far below the largest that they underflow.
-    quick = where(sums > 1e-200, sums, np.nan).log() + top
-    return Traced(g.optimistic(quick.node, careful.node))
+    shift = Shift(g.reduce_max(rows.node, 0))
+    quick = shift.log(g.recurrence(1.0, shift.exp(rows.node)))
+    return Traced(g.optimistic(quick, careful.node))
 
 
 @implements("ufunc.accumulate")

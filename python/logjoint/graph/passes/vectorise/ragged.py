@@ -5,15 +5,16 @@ long expression, in which a group's own scalars are gathered by row.
 """
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from logjoint.graph import build as g
 from logjoint.graph.node import Node, is_elementwise
 from logjoint.graph.ops.movement import strided
+from logjoint.graph.ops.reduction import Shift
 from logjoint.graph.passes.running import running_totals, totals_of_nested
-from logjoint.graph.passes.vectorise.joining import Joiner, form_of
+from logjoint.graph.passes.vectorise.joining import Joiner, Parts, form_of
 from logjoint.graph.passes.vectorise.table import FEWEST_ROWS, LARGEST_ROW, Table, is_wide
 from logjoint.graph.strides import Placement, placement
 
@@ -25,12 +26,12 @@ def join_groups(table: Table) -> dict[Node, Node]:
     """Replacements for the sums and concatenations of like vector expressions."""
     nodes, alike = table.nodes, defaultdict(list)
     # Sums of one depth cannot depend on each other.
-    for number in table.select(lambda x: x.op == "sum" and not x.shape).tolist():
+    for number in table.select(lambda x: x.op in _TOTALS and not x.shape).tolist():
         if nodes[number].args[0].ndim == 1:
-            alike[table.depth[number]].append(nodes[number])
+            alike[nodes[number].op, table.depth[number]].append(nodes[number])
     stacks = (nodes[k] for k in table.select(lambda x: x.op == "assemble").tolist())
     replacements = {x: joined for x in stacks if (joined := _in_one_piece(x))}
-    for level in alike.values():
+    for (op, _), level in alike.items():
         if not _worth_joining([node.args[0] for node in level]):
             continue
         by_form = defaultdict(list)
@@ -38,30 +39,50 @@ def join_groups(table: Table) -> dict[Node, Node]:
             by_form[form_of(node.args[0])].append(node)
         by_form.pop(None, None)
         for group in by_form.values():
-            if _worth_joining(vectors := tuple(node.args[0] for node in group)):
-                totals = _totals_of_prefixes(vectors) or _totals(vectors)
+            vectors = tuple(node.args[0] for node in group)
+            if _worth_joining(vectors) and (totals := _TOTALS[op](vectors)):
                 for k, node in enumerate(group):
                     replacements[node] = strided(totals, Placement(k, ()), ())
     return replacements
 
 
-def _totals(vectors: tuple[Node, ...]) -> Node:
+def _totals(vectors: Parts) -> Node:
+    if longest := _longest_prefix(vectors):
+        return running_totals(longest, np.array([x.size for x in vectors]))
     joiner = Joiner.end_to_end([x.size for x in vectors])
     joined = joiner.join(vectors)
     nested = totals_of_nested(joined, joiner.groups)
     return nested or g.scatter(joined, joiner.groups, len(vectors))
 
 
-def _totals_of_prefixes(vectors: Sequence[Node]) -> Node | None:
-    """For slices that share a start or an end, without listing the elements of each."""
+def _log_totals(vectors: Parts) -> Node | None:
+    """Only for nested sets, such as those at risk, whose lengths all differ."""
+    lengths = np.array([x.size for x in vectors])
+    if len(set(lengths.tolist())) < _MANY_GROUPS:
+        return None
+    joiner = Joiner.end_to_end(lengths.tolist())
+    joined = joiner.join(vectors)
+    shift = Shift(g.reduce_max(vectors[lengths.argmax()]))
+    if not (sums := totals_of_nested(shift.exp(joined), joiner.groups)):
+        return None
+    places = np.arange(lengths.max())
+    rows = (np.cumsum(lengths) - lengths)[:, None] + np.minimum(places, lengths[:, None] - 1)
+    padded = g.where(places < lengths[:, None], g.gather(joined, rows), -np.inf)
+    return g.optimistic(shift.log(sums), g.logsumexp(padded, 1))
+
+
+_TOTALS: dict[str, Callable[[Parts], Node | None]] = {"sum": _totals, "logsumexp": _log_totals}
+
+
+def _longest_prefix(vectors: Parts) -> Node | None:
+    """For slices that share a start or an end: the longest, from that end."""
     longest = max(vectors, key=lambda x: x.size)
     if any(x.op != "view" or x.args != longest.args for x in vectors):
         return None
-    lengths = np.array([x.size for x in vectors])
     if len({x.attr for x in vectors}) == 1:
-        return running_totals(longest, lengths)
+        return longest
     ends = {(x.attr.offset + x.size * x.attr.strides[0], x.attr.strides) for x in vectors}
-    return running_totals(g.flip(longest), lengths) if len(ends) == 1 else None
+    return g.flip(longest) if len(ends) == 1 else None
 
 
 def _in_one_piece(node: Node) -> Node | None:
