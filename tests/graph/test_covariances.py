@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 
 import logjoint as lj
-from graph.rewrite_checks import assert_matches, density_of
+from graph.rewrite_checks import assert_matches, density_of, longest_loop
 from logjoint.graph import build as g
 from logjoint.graph.passes.symmetry import is_made_symmetric
 from logjoint.graph.tracing import symbol
@@ -210,12 +210,25 @@ FORMS = [
     lambda x: sum((r := np.tanh(x + k / 9)) @ WIDE @ r for k in range(12)),
     lambda x: lj.scan(lambda h, _: (np.tanh(h + h @ WIDE @ h / 50), None), x, length=5)[0].sum(),
     lambda x: x @ WIDE @ x[::-1],
+    lambda x: 2 * x @ np.diag(WIDE[0]) @ x,
 ]
 
 
 @pytest.mark.parametrize("form", FORMS)
 def test_quadratic_forms_of_a_fixed_matrix(form):
     assert_matches(density_of(lambda x: lj.factor("f", form(x)), 20), form, RNG.normal(size=20))
+
+
+def test_generalised_least_squares_collapses():
+    matrix, design = RNG.normal(size=(100, 100)), RNG.normal(size=(100, 3))
+
+    def total(x):
+        residuals = design[:, 0] - design[:, 1:] @ x
+        return residuals @ matrix @ residuals
+
+    density = density_of(lambda x: lj.factor("f", total(x)), 2)
+    assert longest_loop(density) < 20
+    assert_matches(density, total, POINT[:2])
 
 
 def test_a_quadratic_form_reads_its_matrix_once():

@@ -264,3 +264,31 @@ def test_a_phase_takes_no_sine_for_each_row(name, fallbacks):
     assert not fallbacks
     row_loops = [x for x in density.explain().split("loop ") if "tanh" in x]
     assert not any("sin" in loop or "cos" in loop for loop in row_loops)
+
+
+@pytest.mark.parametrize("function", [special.xlogy, special.xlog1py])
+def test_a_weight_of_zero_hides_a_bad_logarithm_but_not_a_nan(function, fallbacks):
+    weights = np.arange(N) % 3
+
+    def total(x):
+        return function(weights, np.where(weights, np.exp(x[0] * Y), -np.sqrt(x[1]))).sum()
+
+    density = density_of(lambda x: lj.factor("f", total(x)), 2)
+    assert_matches(density, total, np.array([0.3, 4.0]))
+    assert not fallbacks
+    assert density([0.3, -1.0]) == -np.inf
+
+
+def test_a_softmax_in_a_loop_is_not_checked_or_taken_twice():
+    def chances(x, value):
+        return lj.softmax(np.cumsum(np.r_[0, x * value]))
+
+    def likelihood(x):
+        for n in range(40):
+            lj.sample(("y", n), lj.Categorical(probs=chances(x, Y[n])), obs=n % 4)
+
+    density = density_of(likelihood, 3)
+    assert "1e-06" not in density.explain()
+    assert_matches(
+        density, lambda x: sum(np.log(chances(x, Y[n])[n % 4]) for n in range(40)), POINT[:3]
+    )

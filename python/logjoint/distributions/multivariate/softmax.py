@@ -37,7 +37,7 @@ def _as_ratio(node: Node, moves: int) -> tuple[Node, Node] | None:
             return None
         logits, shift = exponent.args
         total = shift.args[0] if shift.op == "view" else shift
-        if total.op != "logsumexp" or total.args[0] is not logits:
+        if total.op != "logsumexp" or not all_equal([total.args[0], logits]):
             return None
         tops = g.apply("exp", logits)
         sums = g.reduce_sum(tops, total.attr)

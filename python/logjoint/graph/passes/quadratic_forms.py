@@ -6,6 +6,8 @@ from logjoint.graph.node import Node, apply, constant
 from logjoint.graph.ops.elementwise import optimistic
 from logjoint.graph.ops.movement import source_of_reshapes
 from logjoint.graph.ops.products import matmul
+from logjoint.graph.ops.reduction import reduce_sum
+from logjoint.graph.passes.diagonals import is_diagonal
 
 _SMALLEST = 16
 
@@ -36,6 +38,9 @@ def _quadratic_form(left: Node, right: Node) -> Node | None:
     same, inner = _unscaled(source_of_reshapes(given))
     if same is not x or not np.isfinite(values := matrix.value).all():
         return None
+    if is_diagonal(values, x.size):
+        return reduce_sum(apply("square", x) * values.diagonal().copy()) * (outer * own * inner)
     symmetric = matrix if np.array_equal(values, values.T) else constant(values / 2 + values.T / 2)
-    value = matmul(x, apply("stop_gradient", matmul(symmetric, x)))
-    return (value * 2.0 - apply("stop_gradient", value)) * (outer * own * inner)
+    # The value is that of x, and the slope twice that.
+    doubled = x * 2.0 - apply("stop_gradient", x)
+    return matmul(doubled, apply("stop_gradient", matmul(symmetric, x))) * (outer * own * inner)

@@ -67,6 +67,20 @@ def _or_quicker(name: str, quick: Callable[..., Traced]) -> Callable[..., Traced
     return function
 
 
+def _weighted_log(name: str, log: np.ufunc) -> Callable[..., Traced]:
+    """With data for weights, it is a plain product, which later passes can take apart."""
+
+    def function(weights: Traced, x: Traced) -> Traced:
+        exact = formula(name, weights, x)
+        if not weights.node.is_constant or x.node.is_constant:
+            return exact
+        masked = weights * log(where(weights == 0, x * 0 + 0.5, x))
+        quick = g.optimistic((weights * log(x)).node, masked.node, if_regular=True)
+        return Traced(g.optimistic(quick, exact.node))
+
+    return function
+
+
 def _tail(name: str, x: Traced, parameters: tuple[Any, ...], at_ends: dict[float, float]) -> Traced:
     """Bins often start at an end of the support, where a tail's logarithm has no slope."""
     tests = {end: Traced(g.equal_passing_nan(x.node, end), BOOL) for end in at_ends}
@@ -95,6 +109,8 @@ UFUNCS.update(
         for name in formula_names()
         if name not in UFUNCS and "." not in name
     },
+    xlogy=_weighted_log("xlogy", np.log),
+    xlog1py=_weighted_log("xlog1py", np.log1p),
     psi=partial(formula, "digamma"),
     expit=partial(lane_op, "expit"),
     log_expit=lambda x: -lane_op("softplus", -x),

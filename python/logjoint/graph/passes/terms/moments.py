@@ -18,7 +18,7 @@ from logjoint.graph.strides import Placement, compose, row_major
 
 _FEWEST_ROWS = 24
 _MOST_COLUMNS, _MOST_NODES = 256, 2000
-_SUMS = (*ADDITIVE, "finite")
+_SUMS = (*ADDITIVE, "finite", "stop_gradient")
 _PRODUCTS = ("mul", "square", "matmul", "design", "solve_lower", "lu_solve")
 
 
