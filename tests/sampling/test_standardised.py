@@ -1,10 +1,13 @@
 """Effects that are written as `scale * z`, which warm-up rescales where that helps."""
 
+import time
+
 import numpy as np
 import pytest
 from scipy import stats
 
 import logjoint as lj
+from logjoint.inference import coordinates
 from sampling_cases import assert_follows, assert_same, quiet
 
 
@@ -92,6 +95,20 @@ def test_correlated_effects(spelling, is_transposed):
     assert_follows(fit["factor"][..., 1, 0], correlation, tolerance)
     assert spelling == "reversed" or fit.stats["n_steps"].mean() < 10
     assert_reports_the_users_density(model, fit)
+
+
+def test_chains_on_threads_agree_on_which_effects_there_are(monkeypatch):
+    model, find, calls = pairs("rows"), coordinates.find_standardised, []
+    alone = quiet(model, threads=1)
+
+    def slowly(space):
+        calls.append(space)
+        time.sleep(0.05 * len(calls))
+        return find(space)
+
+    monkeypatch.setattr(coordinates, "find_standardised", slowly)
+    np.testing.assert_array_equal(quiet(model, threads=2)["scales"], alone["scales"])
+    assert len(calls) == 1
 
 
 def test_columns_with_a_scale_each():

@@ -70,6 +70,8 @@ bool rebuild(const py::tuple& roots, const py::dict& done, const py::dict& defin
         }
         result = call_with(remake, node.ptr(), arguments.ptr());
       }
+      // Another thread may have got there while `remake` ran.
+      if (py::object earlier = looked_up(done, node)) result = std::move(earlier);
       done[node] = result;
       results.resize(first);
       stack.pop_back();

@@ -24,13 +24,12 @@ _LARGEST_BY_CELLS = 4
 
 Test = Callable[[Any], Any]
 
-# A test holds the node that it is of, so that node's id is not reused while the entry lasts.
-_MADE: WeakValueDictionary[tuple[str, int], Node] = WeakValueDictionary()
+_MADE: WeakValueDictionary[tuple[str, Node], Node] = WeakValueDictionary()
 
 
 def ensured_by(kind: str, value: Node) -> Node | None:
     """The test of this node, if one was made, that holds for all that the transform gives."""
-    return _MADE.get((kind, id(value)))
+    return _MADE.get((kind, value))
 
 
 def _holds_after(kind: str) -> Callable[[Test], Test]:
@@ -43,7 +42,7 @@ def _holds_after(kind: str) -> Callable[[Test], Test]:
                 return symbol(made, bool)
             holds = test(x)
             if x.size and isinstance(holds, Traced) and not holds.node.is_constant:
-                _MADE[kind, id(x.node)] = holds.node
+                _MADE[kind, x.node] = holds.node
             return holds
 
         return once

@@ -4,7 +4,7 @@ Every chain starts in the first. The others are compiled only if some chain turn
 """
 
 from enum import IntEnum
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from logjoint.inference.funnels import DRAWS_USED, Funnels, tuning_stretches
 from logjoint.inference.hierarchies import Group
 from logjoint.inference.intercepts import Confounded, find_confounded
 from logjoint.inference.levels import Levels
+from logjoint.inference.once import made_once
 from logjoint.inference.rescaling import has_few_strong_levels, would_be_untied
 from logjoint.inference.samplers import Kernel
 from logjoint.inference.space import Space
@@ -74,11 +75,11 @@ class Coordinates:
             return Kind.LEVELLED, self.levelled.entered(point)
         return Kind.FIRST, point
 
-    @cached_property
+    @made_once
     def plain(self) -> Steps:
         return Steps(self._space, None, self._turns)
 
-    @cached_property
+    @made_once
     def levelled(self) -> Steps | None:
         return _levelled(self.first, _confounded(self.first), self._turns)
 
@@ -90,11 +91,11 @@ class Coordinates:
     def unmixed(self) -> Steps | None:
         return self._wider[Kind.UNMIXED].steps
 
-    @cached_property
+    @made_once
     def _standardised(self) -> list[Group]:
         return find_standardised(self._space) if self._are_free else []
 
-    @cached_property
+    @made_once
     def _wider(self) -> dict[Kind, "_Wider"]:
         groups = self._standardised
         mixed = {group.sites[0] for group in groups if group.mixing}
@@ -125,7 +126,7 @@ class _Wider:
     def __init__(self, first: Space, groups: list[Group], turns: Turns) -> None:
         self._first, self.groups, self._turns = first, groups, turns
 
-    @cached_property
+    @made_once
     def steps(self) -> Steps | None:
         if not self.groups:
             return None
@@ -147,13 +148,13 @@ class _Wider:
         point = self._unlevelled.tuned(draws, np.append(draws[-1], padded), rng, is_tuned)
         return self.steps.entered(point)
 
-    @cached_property
+    @made_once
     def _unlevelled(self) -> Steps:
         first = self._first
         space = Space(first.graph, first.sites, [*first.groups, *self.groups], first.discrete)
         return Steps(space, Funnels(space), self._turns)
 
-    @cached_property
+    @made_once
     def _confounded(self) -> list[Confounded]:
         return _confounded(self._unlevelled)
 

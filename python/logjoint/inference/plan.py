@@ -1,6 +1,5 @@
 """Everything about a run that is worked out once and shared by its chains."""
 
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -15,6 +14,7 @@ from logjoint.inference.coordinates import Coordinates
 from logjoint.inference.generated import Completion, split_model
 from logjoint.inference.given import given_by_chain
 from logjoint.inference.hierarchies import find_groups
+from logjoint.inference.once import made_once
 from logjoint.inference.samplers import NUTS, is_built_in
 from logjoint.inference.segments import Schedule, Segment, Walker
 from logjoint.inference.space import RowFunction, Space
@@ -89,13 +89,13 @@ class Plan:
     def max_depth(self) -> int | None:
         return max((k.max_depth for k, _ in self._turns if isinstance(k, NUTS)), default=None)
 
-    @cached_property
+    @made_once
     def calls_python(self) -> bool:
         """Then threads would only wait for each other, and the code may not expect them."""
         nodes = topological(site.log_density for site in self.space.sites)
         return not self.is_built_in or any(node.op == "callback" for node in nodes)
 
-    @cached_property
+    @made_once
     def lp_part(self) -> Any:
         """The part of `lp` that is not in the statistic `log_density`."""
         if self.is_built_in:

@@ -7,7 +7,6 @@ hierarchies are held apart, so that their coordinates can be given a second mean
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import cached_property
 
 import numpy as np
 
@@ -19,6 +18,7 @@ from logjoint.graph.compile import compile_function
 from logjoint.graph.node import Array, Node
 from logjoint.graph.tracing import as_node
 from logjoint.inference.hierarchies import Group
+from logjoint.inference.once import made_once
 from logjoint.modeling.definitions import Resolver
 from logjoint.modeling.site import Role
 from logjoint.modeling.site_graph import SiteGraph, total
@@ -93,16 +93,16 @@ class Space:
         second = Resolver(dict(zip(definitions, first(list(definitions.values())), strict=True)))
         return lambda nodes: second(first(nodes))
 
-    @cached_property
+    @made_once
     def values(self) -> dict[VarName, Node]:
         nodes = self.resolve([site.value for site in self.latents])
         return {site.address: node for site, node in zip(self.latents, nodes, strict=True)}
 
-    @cached_property
+    @made_once
     def log_jacobian(self) -> Node:
         return total([*self.resolve([self.target.log_jacobian]), *self._log_slopes()])
 
-    @cached_property
+    @made_once
     def log_density(self) -> Node:
         apart = [site.log_density for group in self.groups for site in group.sites]
         return total([*self.resolve([self.target.log_density, *apart]), *self._log_slopes()])

@@ -7,7 +7,6 @@ none has a finite density, it looks nearer, further, and in the prior.
 
 from collections import Counter
 from collections.abc import Callable, Iterator
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -19,6 +18,7 @@ from logjoint.graph.tracing import Traced
 from logjoint.inference.blocks import Elementwise, discrete_bounds
 from logjoint.inference.funnels import Funnels
 from logjoint.inference.given import Given, depends_on_others, linked
+from logjoint.inference.once import made_once
 from logjoint.inference.space import Space
 from logjoint.modeling.definitions import draw_sites, resolve
 from logjoint.modeling.site import Role
@@ -45,7 +45,7 @@ class Starts:
         self._is_rescaled = np.zeros(space.dimension, bool)
         self._is_rescaled[funnels.where if funnels else []] = True
 
-    @cached_property
+    @made_once
     def bounds(self) -> tuple[Array, Array, Array]:
         return discrete_bounds(self._space)
 
@@ -155,14 +155,14 @@ class Starts:
             self._funnels.to_user(rows, self._tuning)
         return rows[0]
 
-    @cached_property
+    @made_once
     def _drawn(self) -> dict[SiteGraph, Node]:
         """Draws from the prior, in which the latents that have none keep their placeholders."""
         sites = [site for site in self._space.sites if site in self._drawable]
         nodes = resolve([site.value for site in sites], draw_sites(sites))
         return dict(zip(sites, nodes, strict=True))
 
-    @cached_property
+    @made_once
     def _drawable(self) -> set[SiteGraph]:
         latents = (site for site in self._space.sites if site.role is Role.LATENT)
         return {site for site in latents if site.distribution.can_sample}

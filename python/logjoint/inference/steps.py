@@ -1,6 +1,5 @@
 """The compiled steps of an iteration, in the user's coordinates or in funnel-free ones."""
 
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,7 @@ from logjoint.inference.blocks import Block, Elementwise, Joint
 from logjoint.inference.funnels import Funnels
 from logjoint.inference.improper import Drift
 from logjoint.inference.levels import Levels
+from logjoint.inference.once import made_once
 from logjoint.inference.samplers import NUTS, Kernel, Slice
 from logjoint.inference.space import RowFunction, Space
 from logjoint.inference.starts import Starts
@@ -82,7 +82,7 @@ class Steps:
         if self.funnels:
             stats["log_density"] = stats["log_density"] - self.funnels.to_user(draws, tuning)
 
-    @cached_property
+    @made_once
     def _whole(self) -> RowFunction:
         return RowFunction(self._vectors, [self._target])
 
@@ -90,7 +90,7 @@ class Steps:
         tuning = [point[self.space.dimension :]] if self.funnels else []
         return self._whole(rows, *tuning)[0]
 
-    @cached_property
+    @made_once
     def _sweeps(self) -> list[Elementwise]:
         discrete = self.space.coordinates_of(self.space.discrete)
         sweeps = [
