@@ -292,3 +292,13 @@ def test_a_softmax_in_a_loop_is_not_checked_or_taken_twice():
     assert_matches(
         density, lambda x: sum(np.log(chances(x, Y[n])[n % 4]) for n in range(40)), POINT[:3]
     )
+
+
+@pytest.mark.parametrize(("others", "count"), [(1 - COUNTS % 2, 1), (COUNTS % 3, 2)])
+def test_a_probit_by_hand_takes_one_tail_for_each_row(others, count):
+    def total(x):
+        return COUNTS % 2 @ special.log_ndtr(X @ x) + others @ special.log_ndtr(-(X @ x))
+
+    density = density_of(lambda x: lj.factor("f", total(x)), 3)
+    assert density.explain().count("log_ndtr(") == count
+    assert_matches(density, total, POINT[:3])

@@ -55,7 +55,7 @@ def _sample(values: Array) -> Array:
 def _pays(gathers: int, columns: int, in_runs: bool) -> bool:
     if in_runs:
         return gathers * _COLUMNS_PER_GATHER_IN_RUNS + _COLUMNS_LOST_TO_GAPS <= columns
-    return gathers * COLUMNS_PER_GATHER * 1.5 <= columns
+    return gathers * COLUMNS_PER_GATHER <= columns
 
 
 def _with_dense(product: Node, values: Array, coefficients: Node, is_dense: Array) -> Node:

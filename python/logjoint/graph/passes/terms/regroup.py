@@ -26,6 +26,7 @@ from logjoint.graph.passes.terms.moments import match_moments
 from logjoint.graph.passes.terms.rows import rearrange_rows
 from logjoint.graph.passes.terms.running_totals import by_steps
 from logjoint.graph.passes.terms.shared_tables import with_joined_designs
+from logjoint.graph.passes.terms.signs import with_one_sign_by_row
 from logjoint.graph.passes.terms.squares import collapse_squares
 from logjoint.graph.passes.terms.total import add_up_terms
 from logjoint.graph.plain import repeated
@@ -40,7 +41,7 @@ def regroup_terms(
 ) -> Node:
     with np.errstate(all="ignore"):
         terms = _Distributor(by_own_category(log_density, ranges), depths, ranges).leaves()
-        terms = with_joined_designs(terms)
+        terms = with_joined_designs(with_one_sign_by_row(terms, ranges))
         if "squares" in passes:
             terms = [new for term in terms for new in collapse_squares(term) or [term]]
             terms = without_lone_guards(match_moments(terms), ranges)
