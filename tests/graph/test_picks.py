@@ -175,3 +175,26 @@ def test_two_designs_on_one_vector_are_read_as_one():
         lambda x: stats.bernoulli.logpmf(HITS, lj.expit((X - X[::-1]) @ x + 1)).sum(),
         RNG.normal(size=3),
     )
+
+
+@pytest.mark.parametrize("has_own_columns", [False, True])
+def test_a_wide_regression_with_a_few_scales_collapses(has_own_columns):
+    design = RNG.normal(size=(N, 15)) * (GROUP[:, None] % 3 == np.arange(15) % 3) ** has_own_columns
+
+    def total(x, log_density):
+        return log_density(x[15] + design @ x[:15], np.exp(x[16:])[GROUP % 3]).logpdf(Y).sum()
+
+    density = density_of(lambda x: lj.factor("y", total(x, lj.Normal)), 19)
+    assert longest_loop(density) < 100
+    assert_matches(density, lambda x: total(x, stats.norm), RNG.normal(size=19))
+
+
+def test_a_table_of_pairs_of_which_few_are_neighbours():
+    is_near = np.eye(60, k=1) + np.eye(60, k=-7)
+
+    def total(x):
+        return (is_near * (x[:, None] - x) ** 2).sum()
+
+    density = density_of(lambda x: lj.factor("f", total(x)), 60)
+    assert longest_loop(density) < 200
+    assert_matches(density, total, RNG.normal(size=60))

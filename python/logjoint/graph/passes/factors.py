@@ -6,10 +6,12 @@ from logjoint.graph.node import Node, apply, constant
 
 _MOST_FACTORS = 32
 
+Powers = dict[Node, int]
 
-def factors_of(node: Node) -> tuple[int, dict[Node, int]]:
+
+def factors_of(node: Node) -> tuple[int, Powers]:
     """A sign, and the power of each factor. A scalar within an array's product stays whole."""
-    sign, powers, stack = 1, dict[Node, int](), [(node, 1)]
+    sign, powers, stack = 1, Powers(), [(node, 1)]
     for _ in range(_MOST_FACTORS):
         if not stack:
             break
@@ -27,7 +29,7 @@ def factors_of(node: Node) -> tuple[int, dict[Node, int]]:
     return (1, {node: 1}) if stack else (sign, powers)
 
 
-def product_of(powers: dict[Node, int]) -> Node:
+def product_of(powers: Powers) -> Node:
     def raised(x: Node, power: int) -> Node:
         if power < 0:
             return raised(apply("reciprocal", x), -power)

@@ -26,7 +26,7 @@ from logjoint.graph.strides import placed
 
 LEAST_REPEATS = 2  # of each element of the tables, on average
 _FEWEST_ROWS, _MOST_PARTS, _MOST_TERMS, _LEAST_FILLED = 32, 16, 4, 0.8
-_COLUMNS_PER_PICK, _LARGEST_DESIGN = 24, 1 << 20
+_MOST_TERMS_IF_FULL, _COLUMNS_PER_PICK, _LARGEST_DESIGN = 9, 24, 1 << 20
 
 
 def gather_or_zero(table: Node, index: Array) -> Node:
@@ -82,13 +82,14 @@ def _as_padded_gathers(sums: PickedSums) -> Node | None:
     table, row, picked, weight, rows = sums
     counts = np.bincount(row, minlength=rows)
     width = int(counts.max())
-    if width > _MOST_TERMS or (width - 1) * rows > 2 * row.size:
+    is_nearly_full = width == 1 or row.size >= _LEAST_FILLED * width * rows
+    most = _MOST_TERMS_IF_FULL if is_nearly_full else _MOST_TERMS
+    if width > most or (width - 1) * rows > 2 * row.size:
         return None
     place = _places(row, picked, counts), row
     padded, weights = np.full((width, rows), -1), np.ones((width, rows))
     padded[place], weights[place] = picked, weight
     # Padding costs more than a scatter, unless it shows that the rows repeat.
-    is_nearly_full = width == 1 or row.size >= _LEAST_FILLED * padded.size
     if not is_nearly_full and not partition([padded.T], rows, rows / LEAST_REPEATS):
         return None
     terms = (gather_or_zero(table, i) * constant(w) for i, w in zip(padded, weights, strict=True))

@@ -25,7 +25,7 @@ from logjoint.graph.passes.terms.table_order import bands_among
 _FEWEST_ROWS = 32
 _STREAMS = 16
 _SHORTEST_TABLE_ROW, _SHORTEST_AXIS_FOR_LANES = 4, 8
-_MOST_LIVE, _MOST_LIVE_IN_TABLE = 0.75, 0.6
+_MOST_LIVE, _MOST_LIVE_IN_TABLE, _MOST_LIVE_IF_CHEAP = 0.75, 0.6, 0.05
 _SIMPLE_OP, _FUNCTION = 0.25, 2.5  # cycles for a row
 
 
@@ -102,7 +102,7 @@ def _clusters(terms: Iterable[Term]) -> list[_Cluster]:
 
 
 def _without_idle_rows(cluster: _Cluster, ranges: Ranges) -> list[_Cluster]:
-    """Leaves out of costly terms the rows that a mask of zeros switches off. Guards keep theirs."""
+    """Leaves out the rows that a mask of zeros switches off, if that pays. Guards keep theirs."""
     terms = [term for term in cluster.terms if not is_guard(term.node)]
     if not terms or not all(term.weights.ndim and ranges[term.node].is_regular for term in terms):
         return [cluster]
@@ -111,7 +111,8 @@ def _without_idle_rows(cluster: _Cluster, ranges: Ranges) -> list[_Cluster]:
     if not 0 < live.size <= _MOST_LIVE * cluster.size or rows.atoms is None:
         return [cluster]
     gains_little = costly.has_broadcast and live.size > _MOST_LIVE_IN_TABLE * cluster.size
-    if gains_little or all(node.op in SIMPLE_OPS for node in rows.inside):
+    is_cheap = all(node.op in SIMPLE_OPS for node in rows.inside)
+    if gains_little or (is_cheap and live.size > _MOST_LIVE_IF_CHEAP * cluster.size):
         return [cluster]
     guards = [term for term in cluster.terms if is_guard(term.node)]
     return [_Cluster.of(each) for each in (costly.at(live), guards) if each]

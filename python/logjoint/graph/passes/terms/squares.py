@@ -5,22 +5,24 @@ The factors come from orthogonal reductions of the data, so nothing cancels near
 """
 
 import math
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from logjoint.graph.node import Array, Node, Shape, apply, constant, topological
-from logjoint.graph.ops.movement import reshape, stack
+from logjoint.graph.ops.indexing import gather
+from logjoint.graph.ops.movement import broadcast_to, reshape, stack, unstack
 from logjoint.graph.ops.products import design
 from logjoint.graph.passes.affine import Affine, affine_form, is_by_group
-from logjoint.graph.passes.factors import factors_of, product_of
-from logjoint.graph.passes.row_terms import Partition, Rows, Term, partition
+from logjoint.graph.passes.factors import Powers, factors_of, product_of
+from logjoint.graph.passes.row_terms import Atom, Partition, Rows, Term, partition
 from logjoint.graph.passes.terms.designs import COLUMNS_PER_GATHER
 from logjoint.graph.passes.terms.shared_tables import shared_tables
 
 _FEWEST_ROWS = 12
 _MOST_COLUMNS, _MOST_GROUPED_COLUMNS = 512, 12
-_FEWEST_STACKED = 4
+_FEWEST_STACKED, _MOST_SCALES = 4, 16
 _ROWS_AT_ONCE = 1 << 14
 _MOST_WORK_ON_INDICATORS = 5e7  # about five milliseconds
 _FEW_INDICATORS, _COLUMNS_PER_PICK = 128, 6
@@ -67,7 +69,7 @@ def collapse_squares(term: Term) -> list[Term] | None:
     if not powers and (joined := _with_tables_as_designs(affine, shape, plan)):
         affine, plan = joined
     if plan is None:
-        return None
+        return _for_each_scale(term, sign, residual, powers) if powers else None
     groups, grouped, crossed, by_group_width, _ = plan
     root = np.sqrt(weights * direction)
 
@@ -82,10 +84,7 @@ def collapse_squares(term: Term) -> list[Term] | None:
         return _Columns(np.ones((count, 1), np.int8), scale, x)
 
     shared = [columns(x) for x in affine if x and x not in grouped] + [columns(None)]
-    remade = _levels([*grouped, *powers], shape, groups)
-    levels, factor = remade[: len(grouped)], constant(1.0)
-    for x, power in zip(remade[len(grouped) :], powers.values(), strict=True):
-        factor = factor * product_of({x: power})
+    levels, factor = _levels(grouped, shape, groups), _factor_of_each(powers, shape, groups)
     own = [columns(x)._replace(parameters=level) for x, level in zip(grouped, levels, strict=True)]
     own = _joined_where_equal(own)
     steps = by_group_width - (len(grouped) - len(own))
@@ -96,6 +95,41 @@ def collapse_squares(term: Term) -> list[Term] | None:
         return None
     signed = np.asarray(sign * direction)
     return [Term(term.coefficient, signed, apply("square", x) * factor) for x in residuals]
+
+
+def _for_each_scale(term: Term, sign: float, residual: Node, powers: Powers) -> list[Term] | None:
+    """With many columns and a few scales, the rows of each scale have a factor of their own."""
+    shape, rows = residual.shape, Rows([residual], residual.shape)
+    groups = _groups_of(list(powers), shape)
+    if not groups or len(groups.first) > _MOST_SCALES or not rows.atoms:
+        return None
+    factor, collapsed = _factor_of_each(powers, shape, groups), []
+    scales = unstack(broadcast_to(factor, groups.first.shape))
+    for group, scale in enumerate(scales):
+        own = np.flatnonzero(groups.group == group)
+        (part,) = rows.remade([residual], partial(_used_part, rows=own))
+        square = broadcast_to(apply("square", part), own.shape)
+        whole = Term(term.coefficient * scale, term.flat_weights()[own] * sign, square)
+        collapsed += collapse_squares(whole) or [whole]
+    return collapsed if 2 * sum(x.node.size for x in collapsed) <= residual.size else None
+
+
+def _used_part(atom: Atom, rows: Array) -> Node:
+    """Without the columns of a design that only other rows use."""
+    if atom.kind != "design" or not atom.source:
+        return atom.at(rows)
+    matrix = atom.column[rows]
+    used = np.flatnonzero(matrix.any(axis=0) | ~atom.column.any(axis=0))
+    return (
+        design(constant(matrix[:, used]), gather(atom.source, used)) if used.size else atom.at(rows)
+    )
+
+
+def _factor_of_each(powers: Powers, shape: Shape, groups: Partition) -> Node:
+    factor = constant(1.0)
+    for x, power in zip(_levels(list(powers), shape, groups), powers.values(), strict=True):
+        factor = factor * product_of({x: power})
+    return factor
 
 
 def _joined_where_equal(columns: list[_Columns]) -> list[_Columns]:
