@@ -189,6 +189,21 @@ def test_a_wide_regression_with_a_few_scales_collapses(has_own_columns):
     assert_matches(density, lambda x: total(x, stats.norm), RNG.normal(size=19))
 
 
+@pytest.mark.parametrize("has_scales", [False, True])
+def test_many_slopes_for_each_of_many_groups_collapse(has_scales):
+    design, group = RNG.normal(size=(1500, 14)), np.r_[0, RNG.integers(1, 20, 1499)]
+
+    def total(x, log_density):
+        slopes = np.sin(x[:14] * np.arange(20)[:, None])
+        mean = (design * slopes[group]).sum(axis=1) + design[::-1, :3] @ x[:3] + x[3]
+        scale = np.exp(x[14] * np.arange(20) / 20)[group] if has_scales else np.exp(x[14])
+        return log_density(mean, scale).logpdf(design[:, 0] ** 2).sum()
+
+    density = density_of(lambda x: lj.factor("y", total(x, lj.Normal)), 15)
+    assert longest_loop(density) < 500
+    assert_matches(density, lambda x: total(x, stats.norm), RNG.normal(size=15))
+
+
 def test_a_table_of_pairs_of_which_few_are_neighbours():
     is_near = np.eye(60, k=1) + np.eye(60, k=-7)
 

@@ -1,7 +1,6 @@
 """Replaces a sum of squares that are affine in the parameters by a triangular factor.
 
 With K columns that is K rows instead of N, or K for each group if some columns belong to groups.
-The factors come from orthogonal reductions of the data, so nothing cancels near the mode.
 """
 
 import math
@@ -12,31 +11,19 @@ import numpy as np
 
 from logjoint.graph.node import Array, Node, Shape, apply, constant, topological
 from logjoint.graph.ops.indexing import gather
-from logjoint.graph.ops.movement import broadcast_to, reshape, stack, unstack
+from logjoint.graph.ops.movement import broadcast_to, unstack
 from logjoint.graph.ops.products import design
 from logjoint.graph.passes.affine import Affine, affine_form, is_by_group
 from logjoint.graph.passes.factors import Powers, factors_of, product_of
 from logjoint.graph.passes.row_terms import Atom, Partition, Rows, Term, partition
 from logjoint.graph.passes.terms.designs import COLUMNS_PER_GATHER
 from logjoint.graph.passes.terms.shared_tables import shared_tables
+from logjoint.graph.passes.terms.triangles import MOST_SPELT_STEPS, Columns, reduced_rows
 
 _FEWEST_ROWS = 12
-_MOST_COLUMNS, _MOST_GROUPED_COLUMNS = 512, 12
-_FEWEST_STACKED, _MOST_SCALES = 4, 16
-_ROWS_AT_ONCE = 1 << 14
+_MOST_COLUMNS, _MOST_SCALES = 512, 16
 _MOST_WORK_ON_INDICATORS = 5e7  # about five milliseconds
 _FEW_INDICATORS, _COLUMNS_PER_PICK = 128, 6
-
-
-class _Columns(NamedTuple):
-    """Columns of data, and the scalar or vector that they multiply."""
-
-    data: Array
-    weights: Array  # a factor for each row
-    parameters: Node | None
-
-    def rows(self, start: int, stop: int) -> Array:
-        return self.data[start:stop] * self.weights[start:stop, None]
 
 
 class _Plan(NamedTuple):
@@ -68,27 +55,28 @@ def collapse_squares(term: Term) -> list[Term] | None:
     plan = _plan(affine, list(powers), shape)
     if not powers and (joined := _with_tables_as_designs(affine, shape, plan)):
         affine, plan = joined
+    is_wide = not plan or plan.by_group_width > MOST_SPELT_STEPS
+    if powers and is_wide and (parts := _for_each_scale(term, sign, residual, powers)):
+        return parts
     if plan is None:
-        return _for_each_scale(term, sign, residual, powers) if powers else None
+        return None
     groups, grouped, crossed, by_group_width, _ = plan
     root = np.sqrt(weights * direction)
 
-    def columns(x: Node | None) -> _Columns:
+    def columns(x: Node | None) -> Columns:
         scale = np.broadcast_to(affine[x], shape).ravel() * root
         if x and x.op == "design":
-            return _Columns(x.args[0].attr.reshape(count, -1), scale, x.args[1])
+            return Columns(x.args[0].attr.reshape(count, -1), scale, x.args[1])
         if x and x in crossed:
             group, first = crossed[x]
             indicators = np.eye(len(first), dtype=np.int8)[group]
-            return _Columns(indicators, scale, _levels([x], shape, crossed[x])[0])
-        return _Columns(np.ones((count, 1), np.int8), scale, x)
+            return Columns(indicators, scale, _levels([x], shape, crossed[x])[0])
+        return Columns(np.ones((count, 1), np.int8), scale, x)
 
     shared = [columns(x) for x in affine if x and x not in grouped] + [columns(None)]
     levels, factor = _levels(grouped, shape, groups), _factor_of_each(powers, shape, groups)
     own = [columns(x)._replace(parameters=level) for x, level in zip(grouped, levels, strict=True)]
-    own = _joined_where_equal(own)
-    steps = by_group_width - (len(grouped) - len(own))
-    residuals = _by_group(own, shared, groups, steps) if steps else [_dense(shared)]
+    residuals = reduced_rows(own, shared, groups, by_group_width)
     if not all(
         np.isfinite(x.attr).all() for x in topological(residuals) if x.is_constant and x.size > 1
     ):
@@ -132,20 +120,6 @@ def _factor_of_each(powers: Powers, shape: Shape, groups: Partition) -> Node:
     return factor
 
 
-def _joined_where_equal(columns: list[_Columns]) -> list[_Columns]:
-    """Effects that are simply added, as of rows and columns, are one effect of their cell."""
-    joined: list[_Columns] = []
-    for column in columns:
-        for k, other in enumerate(joined):
-            if np.array_equal(column.weights, other.weights):
-                assert other.parameters and column.parameters
-                joined[k] = other._replace(parameters=other.parameters + column.parameters)
-                break
-        else:
-            joined.append(column)
-    return joined
-
-
 def _plan(affine: Affine, factors: list[Node], shape: Shape) -> _Plan | None:
     """None unless the triangular factors would be less work than the rows."""
     count = math.prod(shape)
@@ -162,8 +136,7 @@ def _plan(affine: Affine, factors: list[Node], shape: Shape) -> _Plan | None:
     # A factor that differs by group makes every column one of the group's.
     by_group_width = width if factors else len(grouped)
     rows_left = by_group_width * len(groups.first)
-    is_small = width <= min(_MOST_COLUMNS, count / 2) and by_group_width <= _MOST_GROUPED_COLUMNS
-    if not is_small or rows_left > count / 1.5:
+    if width > min(_MOST_COLUMNS, count / 2) or rows_left > count / 1.5:
         return None
     cost = (rows_left + width) * width
     if crossed and (
@@ -221,62 +194,3 @@ def _finest_and_crossed(
         return None, {}
     finest = max(each.values(), key=lambda groups: len(groups.first))
     return finest, {x: groups for x, groups in each.items() if not finest.decides(groups.group)}
-
-
-def _combination(factor: Array, columns: list[_Columns]) -> Node:
-    """factor @ parameters, where the factor has a column for each of the data's."""
-    total, start, scalars = constant(0.0), 0, []
-    for each in columns[::-1]:
-        width = each.data.shape[1]
-        start -= width
-        block = factor[:, start:][:, :width]
-        if each.parameters is None:
-            total = total + constant(block[:, 0])
-        elif width > 1:
-            total = total + design(constant(np.ascontiguousarray(block)), each.parameters)
-        elif block.any() or len(block) == 1:
-            if each.parameters.size == 1:
-                scalars.append((each.parameters, block[:, 0]))
-            else:
-                total = total + each.parameters * constant(block[:, 0])
-    if len(scalars) < _FEWEST_STACKED:
-        return sum((x * constant(column) for x, column in scalars), total)
-    parameters, matrix = zip(*scalars[::-1], strict=True)
-    vector = stack([reshape(x, ()) for x in parameters])
-    return total + design(constant(np.column_stack(matrix)), vector)
-
-
-def _reduced(matrix: Array) -> Array:
-    return np.asarray(np.linalg.qr(matrix, mode="r"))
-
-
-def _triangle(columns: list[_Columns]) -> Array:
-    factor: Array = np.empty((0, sum(each.data.shape[1] for each in columns)))
-    for start in range(0, len(columns[0].data), _ROWS_AT_ONCE):
-        block = np.hstack([each.rows(start, start + _ROWS_AT_ONCE) for each in columns])
-        factor = _reduced(np.vstack([factor, block]) if start else block)
-    return factor
-
-
-def _dense(columns: list[_Columns]) -> Node:
-    return _combination(_triangle(columns), columns)
-
-
-def _by_group(
-    own: list[_Columns], shared: list[_Columns], groups: Partition, steps: int
-) -> list[Node]:
-    """Modified Gram-Schmidt within groups for the first columns; the rest share one factor."""
-    group, count = groups.group, len(groups.first)
-    data = [column.copy() for each in (*own, *shared) for column in each.rows(0, len(group)).T]
-    residuals = []
-    for step in range(steps):
-        factor = np.zeros((count, len(data)))
-        factor[:, step] = np.sqrt(np.bincount(group, data[step] ** 2, count))
-        unit = data[step] / np.where(factor[:, step] > 0, factor[:, step], 1)[group]
-        for later in range(step + 1, len(data)):
-            factor[:, later] = np.bincount(group, unit * data[later], count)
-            data[later] -= unit * factor[group, later]
-        residuals.append(_combination(factor, own + shared))
-    if steps < len(data):
-        residuals.append(_combination(_reduced(np.column_stack(data[steps:])), shared))
-    return residuals
