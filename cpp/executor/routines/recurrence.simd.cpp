@@ -48,7 +48,9 @@ struct Steps {
   // The same shape, with `entry(i, j)` for each slope and `entry(i, kSize)` for each intercept.
   static Steps of(auto entry) {
     Steps steps;
+#pragma GCC unroll 4
     for (int i = 0; i < kSize; ++i) {
+#pragma GCC unroll 4
       for (int j = 0; j < kSize; ++j) steps.slopes[i][j] = entry(i, j);
       steps.intercepts[i] = entry(i, kSize);
     }
@@ -59,7 +61,9 @@ struct Steps {
 
   Vector apply(const Vector& states) const {
     Vector next = intercepts;
+#pragma GCC unroll 4
     for (int i = 0; i < kSize; ++i) {
+#pragma GCC unroll 4
       for (int j = 0; j < kSize; ++j) next[i] = fma(slopes[i][j], states[j], next[i]);
     }
     return next;
@@ -70,6 +74,7 @@ struct Steps {
     return of([&](int i, int j) {
       if (j == kSize) return moved[i];
       Lanes sum = slopes[i][0] * earlier.slopes[0][j];
+#pragma GCC unroll 4
       for (int k = 1; k < kSize; ++k) sum = fma(slopes[i][k], earlier.slopes[k][j], sum);
       return sum;
     });
@@ -106,6 +111,7 @@ template <int kSize, bool kBackwards, bool kSteady>
     return h + i * (length + 1) + at + (kBackwards ? 0 : 1);
   };
   typename Block::Vector carry;
+#pragma GCC unroll 4
   for (int i = 0; i < kSize; ++i) {
     carry[i] = initial[i];
     *state(i, kBackwards ? length : -1) = initial[i];
@@ -124,17 +130,20 @@ template <int kSize, bool kBackwards, bool kSteady>
     const Block block =
         composed<kBackwards>(steps_at(at, [](const double* from) { return Lanes::load(from); }));
     const auto states = block.apply(carry);
+#pragma GCC unroll 4
     for (int i = 0; i < kSize; ++i) states[i].store(state(i, at));
     if constexpr (kSize <= 2) {
       // More work than taking the last lane of the states, but it need not wait for them.
       carry = Block::of([&](int i, int j) { return Lanes(block(i, j)[kLast]); }).apply(carry);
     } else {
+#pragma GCC unroll 4
       for (int i = 0; i < kSize; ++i) carry[i] = states[i][kLast];
     }
   }
   for (; done < length; ++done) {
     const std::int64_t at = kBackwards ? length - done - 1 : done;
     carry = steps_at(at, [](const double* from) { return Lanes(*from); }).apply(carry);
+#pragma GCC unroll 4
     for (int i = 0; i < kSize; ++i) *state(i, at) = carry[i][0];
   }
 }
