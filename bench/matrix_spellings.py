@@ -120,4 +120,81 @@ def answers(J: int = 200, K: int = 20) -> Spellings:
     return spellings([table, long_form, indicators, own_log_density], Y)
 
 
-GROUPS = {x.__name__: x for x in (vectors, quadratic_forms, known_correlation, answers)}
+def kernel(N: int = 40) -> Spellings:
+    rng = np.random.default_rng(5)
+    times, y = np.sort(rng.uniform(0, 10, N)), rng.normal(size=N)
+    D = np.abs(times[:, None] - times)
+
+    def covariance():
+        size, decay, noise = (lj.sample(x, lj.Exponential(1)) for x in ("size", "decay", "noise"))
+        return size * np.exp(-decay * D) + noise * np.eye(N)
+
+    def family(y):
+        lj.sample("y", lj.MultivariateNormal(0, cov=covariance()), obs=y)
+
+    def solve(y):
+        K = covariance()
+        lj.factor("y", -0.5 * (y @ np.linalg.solve(K, y) + np.linalg.slogdet(K)[1]))
+
+    def inverse(y):
+        K = covariance()
+        lj.factor("y", -0.5 * y @ np.linalg.inv(K) @ y - 0.5 * np.log(np.linalg.det(K)))
+
+    text = """model {
+      size ~ dexp(1)
+      decay ~ dexp(1)
+      noise ~ dexp(1)
+      for (i in 1:N) {
+        for (j in 1:N) { K[i, j] <- size * exp(-decay * D[i, j]) + noise * equals(i, j) }
+      }
+      y[1:N] ~ dmnorm(zero[], inverse(K[,]))
+    }"""
+    precision = in_bugs(text, N=N, D=D, y=y, zero=np.zeros(N))
+    return spellings([family, solve, inverse], y) | precision
+
+
+def teams(N: int = 3000, players: int = 60) -> Spellings:
+    rng = np.random.default_rng(6)
+    (home, away), y = rng.integers(players, size=(2, N, 5)), rng.normal(size=N)
+    at_home, visiting = (np.eye(players)[team].sum(axis=1) for team in (home, away))
+
+    def observe(margin, y):
+        skill = lj.sample("skill", lj.Normal(0, 1), shape=players)
+        lj.sample("y", lj.Normal(margin(skill), lj.sample("scale", lj.Exponential(1))), obs=y)
+
+    def one_design(y):
+        observe(lambda skill: (at_home - visiting) @ skill, y)
+
+    def two_designs(y):
+        observe(lambda skill: at_home @ skill - visiting @ skill, y)
+
+    def lineups(y):
+        observe(lambda skill: skill[home].sum(axis=1) - skill[away].sum(axis=1), y)
+
+    return spellings([one_design, two_designs, lineups], y)
+
+
+def scales(N: int = 3000, K: int = 20) -> Spellings:
+    rng = np.random.default_rng(7)
+    X, y, site = rng.normal(size=(N, K)), rng.normal(size=N), rng.integers(3, size=N)
+
+    def priors():
+        slopes = lj.sample("slopes", lj.Normal(0, 1), shape=K)
+        return slopes, lj.sample("scale", lj.Exponential(1), shape=3)
+
+    def indexed(y):
+        slopes, scale = priors()
+        lj.sample("y", lj.Normal(X @ slopes, scale[site]), obs=y)
+
+    def site_by_site(y):
+        slopes, scale = priors()
+        for k in range(3):
+            lj.sample(("y", k), lj.Normal(X[site == k] @ slopes, scale[k]), obs=y[site == k])
+
+    return spellings([indexed, site_by_site], y)
+
+
+GROUPS = {
+    x.__name__: x
+    for x in (vectors, quadratic_forms, known_correlation, answers, kernel, teams, scales)
+}

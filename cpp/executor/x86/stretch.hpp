@@ -32,8 +32,8 @@ class Stretch {
   // kNone unless all of it was stored in this stretch.
   Value recall(const Run& run) {
     if (const Value part = part_of_one(run); part != kNone) return part;
-    // A load that several stores make up would have to wait for them all to reach the cache. A single
-    // element is handed on from memory quickly enough.
+    // A load that several stores make up would have to wait for them all to reach the cache. A
+    // single element is handed on from memory quickly enough.
     std::vector<Value> scalars;
     for (std::int64_t at = run.first; at < run.first + run.count; ++at) {
       const auto* entry = entry_at(run.buffer, at);

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from logjoint.graph.node import Node, constant, substitute, topological
+from logjoint.graph.node import Array, Node, constant, substitute, topological
 
 _MOST_NODES = 200
 _NOT_TRIED = ("callback", "random_draw", "scan")
@@ -14,5 +14,10 @@ def is_finite_at_trial_point(node: Node) -> bool:
     if len(order) > _MOST_NODES or any(x.op in _NOT_TRIED for x in order):
         return False
     inputs = (x for x in order if x.op == "placeholder")
-    trial = {x: constant(np.linspace(0.1, 0.9, x.size).reshape(x.shape)) for x in inputs}
+    trial = {x: constant(_scattered(x.size).reshape(x.shape)) for x in inputs}
     return bool(np.isfinite(substitute([node], trial)[0].value).all())
+
+
+def _scattered(count: int) -> Array:
+    """From 0.1 to 0.9, with no pattern that would make a matrix of them singular."""
+    return 0.1 + 0.8 * np.sin(np.arange(count) ** 2.0) ** 2
