@@ -1,5 +1,7 @@
 """A sum of running totals, or of the logarithms of running products, needs no recurrence."""
 
+import tracemalloc
+
 import numpy as np
 import pytest
 from scipy.special import expit
@@ -87,3 +89,20 @@ def test_log_sums_over_nested_sets(name, slope):
     density = density_of(lambda x: lj.factor("f", total(x)), 2)
     assert longest_loop(density) <= 81
     assert_matches(density, total, np.array([slope, 1.0]))
+
+
+def test_many_short_log_sums_are_not_padded_to_one_long_one():
+    scores, lengths = np.cos(np.arange(50_000)), [*range(2, 202), 50_000]
+
+    def total(x):
+        s = x[0] * scores
+        return sum(np.logaddexp.reduce(s[:length]) for length in lengths)
+
+    tracemalloc.start()
+    try:
+        density = density_of(lambda x: lj.factor("f", total(x)), 1)
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert peak < len(lengths) * scores.nbytes / 4
+    assert_matches(density, total, np.array([0.5]))

@@ -20,7 +20,6 @@ from logjoint.graph.strides import Placement, placement
 
 _MANY_GROUPS = 32  # This many loops take long to compile, however well they run.
 _SHORT = 256  # A loop over fewer rows spends much of its time on starting and ending.
-_MOST_PADDING = 8
 
 
 def join_groups(table: Table) -> dict[Node, Node]:
@@ -59,7 +58,7 @@ def _totals(vectors: Parts) -> Node:
 def _log_totals(vectors: Parts) -> Node | None:
     """Only for nested sets, such as those at risk, whose lengths all differ."""
     lengths = np.array([x.size for x in vectors])
-    if len(set(lengths.tolist())) < _MANY_GROUPS or lengths.max() > _MOST_PADDING * lengths.mean():
+    if len(set(lengths.tolist())) < _MANY_GROUPS:
         return None
     joiner = Joiner.end_to_end(lengths.tolist())
     joined = joiner.join(vectors)
