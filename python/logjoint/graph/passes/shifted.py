@@ -13,6 +13,7 @@ import numpy as np
 from logjoint.graph.node import Array, Node, apply
 from logjoint.graph.ops.elementwise import where
 from logjoint.graph.ops.reduction import reduce_sum
+from logjoint.graph.passes.diagonals import is_diagonal
 
 # A sum of terms that cancel to less than this share of their size has lost too many digits.
 LEAST_SURVIVING_SHARE = 1e-6
@@ -48,7 +49,7 @@ class Shifted(NamedTuple):
 
 def as_shifted(terms: list[tuple[Node, Array]]) -> Shifted | None:
     """If all but one of these multiples of matrices are multiples of one diagonal."""
-    is_full = [bool((x != np.diag(x.diagonal())).any()) for _, x in terms]
+    is_full = [not is_diagonal(x, len(x)) for _, x in terms]
     if sum(is_full) != 1 or len(terms) < 2:
         return None
     others = [(n, x.diagonal()) for (n, x), full in zip(terms, is_full, strict=True) if not full]

@@ -294,7 +294,8 @@ class Traced(TracedFields):
 
     @property
     def values(self) -> "Traced":
-        return self if without_labels(self.node) is self.node else self.to_numpy()
+        node = without_labels(self.node)
+        return self if node is self.node else Traced(node, self.dtype)
 
     if TYPE_CHECKING:  # See `_add_methods`. At run time this would slow every attribute.
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from logjoint.graph.node import Array, Node, apply, constant, is_elementwise, number
 from logjoint.graph.ops.elementwise import where
-from logjoint.graph.ops.indexing import flat_positions, gather, has_fixed_rows
+from logjoint.graph.ops.indexing import flat_positions, gather, is_fixed_gather
 from logjoint.graph.ops.movement import axis_order, move_axis, reshape, unstack
 from logjoint.graph.passes.depths import Depths
 from logjoint.graph.passes.factors import factors_of, product_of
@@ -129,7 +129,7 @@ class _Distributor:
             yield Term(coefficient, np.tensordot(spread, args[0].value, node.ndim), args[1])
         elif op == "matmul" and node.ndim == 2 and args[0].is_constant:
             yield Term(coefficient, args[0].value.T @ repeated(weights, node.shape), args[1])
-        elif (op == "gather" and has_fixed_rows(node)) or (op == "view" and args[0].args):
+        elif is_fixed_gather(node) or (op == "view" and args[0].args):
             yield from self._split_selection(term)
         elif (axis := _axis_of_stack(node)) is not None:
             spread = np.moveaxis(repeated(weights, node.shape), axis, 0)

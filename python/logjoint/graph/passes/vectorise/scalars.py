@@ -7,7 +7,7 @@ import numpy as np
 
 from logjoint.graph import build as g
 from logjoint.graph.node import Array, Node, is_elementwise, topological
-from logjoint.graph.ops.indexing import has_fixed_rows, row_numbers
+from logjoint.graph.ops.indexing import has_fixed_rows, is_fixed_gather, row_numbers
 from logjoint.graph.ops.markov import log_add
 from logjoint.graph.ops.movement import placement_in_source, strided
 from logjoint.graph.strides import Placement, positions
@@ -90,7 +90,7 @@ def _spelt_out(node: Node, args: list[list[Node]], log_sum: LogSum) -> list[Node
         return [g.apply(op, *each, attr=node.attr) for each in zip(*spread, strict=True)]
     if op in ("view", "broadcast"):
         return _at(args[0], positions(placement_in_source(node), node.shape))
-    if op == "gather" and has_fixed_rows(node):
+    if is_fixed_gather(node):
         return _at(args[0], _cells(first)[row_numbers(node.args[1])])
     if op == "gather":
         return _chosen(first, *args)
