@@ -2,12 +2,12 @@
 #pragma once
 
 #include <array>
-#include <map>
 #include <optional>
 #include <tuple>
 #include <vector>
 
 #include "executor/x86/assembler.hpp"
+#include "executor/x86/distinct.hpp"
 
 namespace logjoint::x86 {
 
@@ -104,18 +104,27 @@ struct Operation {
   int immediate = -1;
   std::optional<Address> address = std::nullopt;
   bool may_fuse = false;  // a product and a sum that both may become one instruction
+
+  auto meaning() const { return std::tie(kind, lanes, in, immediate, address); }
+  std::uint32_t hash() const {
+    const Pointer at = address ? address->at : Pointer();
+    const std::int64_t entry = address && address->index ? address->index->displacement : 0;
+    return hash_of({static_cast<int>(kind), in[0], in[1], in[2], at.base, at.kept_at,
+                    at.displacement, entry});
+  }
 };
 
 class Operations {
  public:
   // A value is its operation's position. An operation that is already here is not added again.
   Value shared(const Operation& operation) {
-    const auto key = std::tuple(operation.kind, operation.lanes, operation.in, operation.immediate,
-                                operation.address);
-    const auto [entry, is_new] = known_.try_emplace(key, static_cast<Value>(all_.size()));
-    if (is_new) all_.push_back(operation);
-    all_[entry->second].may_fuse &= operation.may_fuse;
-    return entry->second;
+    const auto next = static_cast<Value>(all_.size());
+    const Value value = shared_.first_equal(next, operation.hash(), [&](Value earlier) {
+      return all_[earlier].meaning() == operation.meaning();
+    });
+    if (value == next) all_.push_back(operation);
+    all_[value].may_fuse &= operation.may_fuse;
+    return value;
   }
   Value fresh(const Operation& operation) {
     all_.push_back(operation);
@@ -130,7 +139,7 @@ class Operations {
 
  private:
   std::vector<Operation> all_;
-  std::map<std::tuple<Kind, int, std::array<Value, 3>, int, std::optional<Address>>, Value> known_;
+  Distinct shared_;
 };
 
 }  // namespace logjoint::x86

@@ -7,6 +7,7 @@ namespace logjoint::x86 {
 Recorded record(Kind kind, std::initializer_list<const Recorded*> operands, int immediate) {
   Recorder& recorder = Recorder::current();
   Recorded result;
+  result.copies.reserve(recorder.copies);
   for (int copy = 0; copy < recorder.copies; ++copy) {
     Operation operation{.kind = kind,
                         .lanes = recorder.lanes,

@@ -1,6 +1,7 @@
 // Gives registers to a run of operations. The value that is needed last is the one to go.
 #include <algorithm>
 #include <limits>
+#include <ranges>
 #include <utility>
 
 #include "executor/x86/operations.hpp"
@@ -73,11 +74,12 @@ class Allocator {
       }
     }
     spread_prefetches(order_, all);
+    later_uses_.reserve(3 * order_.size());
     for (int time = static_cast<int>(order_.size()); time-- > 0;) {
       const Operation& operation = all[order_[time]];
       for (const Value operand : operation.in) {
         if (operand == kNone) continue;
-        states_[operand].uses.push_back(time);
+        later_uses_.push_back(std::exchange(states_[operand].next_use, time));
         states_[operand].stays_low |= operation.lanes < 8;
         // A fused result starts as a copy of an operand, which may be narrower.
         states_[order_[time]].stays_low |= is_fused(operation.kind) && lanes_of(operand) < 8;
@@ -88,9 +90,10 @@ class Allocator {
   void run() {
     for (const Value value : order_) {
       locked_ = 0;
-      for (const Value operand : all_[value].in) {
+      for (const Value operand : all_[value].in | std::views::reverse) {
         if (operand == kNone) continue;
-        states_[operand].uses.pop_back();
+        states_[operand].next_use = later_uses_.back();
+        later_uses_.pop_back();
         if (states_[operand].reg >= 0) locked_ |= 1U << states_[operand].reg;
       }
       if (is_fused(all_[value].kind)) {
@@ -104,15 +107,14 @@ class Allocator {
 
  private:
   struct State {
-    std::vector<int> uses;  // the times of those to come, the next one last
-    int reg = -1;
+    int next_use = kNever, reg = -1;
     std::optional<Address> home;
     Kind reload = Kind::load;
     bool is_spilled = false, stays_low = false;
   };
 
   int next_use(Value value) const {
-    return value == kNone || states_[value].uses.empty() ? kNever : states_[value].uses.back();
+    return value == kNone ? kNever : states_[value].next_use;
   }
 
   int base_of(const Pointer& pointer) {
@@ -213,7 +215,7 @@ class Allocator {
 
   void release_dead(const Operation& operation) {
     for (const Value operand : operation.in) {
-      if (operand == kNone || !states_[operand].uses.empty()) continue;
+      if (operand == kNone || next_use(operand) != kNever) continue;
       State& state = states_[operand];
       if (state.reg >= 0) {
         holders_[state.reg] = kNone;
@@ -282,7 +284,7 @@ class Allocator {
       return -1;
     };
     int lost = first_where([&](const State& state) {
-      return state.reg >= 0 && state.reg < registers_for(value) && state.uses.empty();
+      return state.reg >= 0 && state.reg < registers_for(value) && state.next_use == kNever;
     });
     const bool copies = lost < 0;
     if (copies) lost = first_where([](const State& state) { return state.reg < 0; });
@@ -311,6 +313,7 @@ class Allocator {
   Assembler& assembler_;
   std::vector<State> states_;
   std::vector<Value> order_, freed_;
+  std::vector<int> later_uses_;  // for each operand to come, when it is next used; the first last
   std::array<Value, kRegisters> holders_{};
   std::array<std::vector<Address>, 9> spare_homes_;  // by number of lanes
   unsigned locked_ = 0;
@@ -327,7 +330,7 @@ void Operations::emit(Assembler& assembler) {
   Allocator(all_, assembler).run();
   assembler.give_back_scratch(top);
   all_.clear();
-  known_.clear();
+  shared_ = {};
 }
 
 }  // namespace logjoint::x86

@@ -93,6 +93,7 @@ std::int64_t Walk::offset_of(const Reference& reference, std::int64_t row, std::
 std::vector<Address> Walk::addresses(const Walker& walker, const Copy& copy) {
   const Reference& reference = *walker.reference;
   std::vector<Address> all;
+  all.reserve(copy.count);
   for (std::int64_t point = copy.first; point < copy.first + copy.count; ++point) {
     all.push_back({walker.data + 8 * offset_of(reference, copy.row, point)});
     if (!reference.is_indexed()) continue;
