@@ -11,7 +11,7 @@ import numpy as np
 
 import logjoint as lj
 
-from .timing import seconds_per_repeat
+from .timing import BUDGET, seconds_per_repeat
 
 SOURCE = """
 #include <stdint.h>
@@ -44,7 +44,9 @@ def _loops() -> ctypes.CDLL:
         return ctypes.CDLL(str(library))
 
 
-def loop_seconds(convention: str, function: int, state: int, x: np.ndarray) -> float:
+def loop_seconds(
+    convention: str, function: int, state: int, x: np.ndarray, budget: float = BUDGET
+) -> float:
     """Seconds per call of the C function at address `function`, at the point `x`."""
     loop = _loops()[f"loop_{convention}"]
     x, gradient = np.ascontiguousarray(x, dtype=float), np.empty(len(x))
@@ -54,10 +56,12 @@ def loop_seconds(convention: str, function: int, state: int, x: np.ndarray) -> f
         if loop(*pointers, ctypes.c_int64(len(x)), ctypes.c_int64(count)):
             raise RuntimeError("the gradient could not be evaluated at this point")
 
-    return seconds_per_repeat(run)
+    return seconds_per_repeat(run, budget)
 
 
-def gradient_seconds(density: lj.LogDensityFunction, x: np.ndarray) -> float:
+def gradient_seconds(
+    density: lj.LogDensityFunction, x: np.ndarray, budget: float = BUDGET
+) -> float:
     """Seconds per value and gradient, as a compiled sampler sees it."""
     entry = density.c_function()
-    return loop_seconds("nutpie", entry.address, entry.user_data, x)
+    return loop_seconds("nutpie", entry.address, entry.user_data, x, budget)

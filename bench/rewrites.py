@@ -18,7 +18,7 @@ from . import (
 from .native import gradient_seconds
 from .timing import duration, print_table
 
-GOAL, TURNS = 1.5, 4
+GOAL, TURNS, SECONDS_IN_TURN = 1.5, 20, 0.01
 _MODULES = (
     spellings,
     loop_spellings,
@@ -46,7 +46,10 @@ def measure(group: str) -> list[list[object]]:
         np.testing.assert_allclose(np.diff(density(points)), expected, rtol=1e-8, err_msg=message)
         results.append((name, density, set_up))
     # In turns, so that a slow spell of the machine does not fall on one spelling alone.
-    turns = [[gradient_seconds(x, points[0]) for _, x, _ in results] for _ in range(TURNS)]
+    turns = [
+        [gradient_seconds(density, points[0], SECONDS_IN_TURN) for _, density, _ in results]
+        for _ in range(TURNS)
+    ]
     times = np.min(turns, axis=0).tolist()
     return [
         [f"{group}: {name}", duration(set_up), duration(seconds), seconds / min(times)]

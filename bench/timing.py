@@ -6,10 +6,10 @@ from time import perf_counter
 
 __all__ = ["best_seconds", "duration", "geometric_mean", "print_table", "seconds_per_repeat"]
 
-BATCH_SECONDS = 0.005
+BATCH_SECONDS, BUDGET = 0.005, 0.1
 
 
-def seconds_per_repeat(run: Callable[[int], object], budget: float = 0.1) -> float:
+def seconds_per_repeat(run: Callable[[int], object], budget: float = BUDGET) -> float:
     """Seconds per repeat in the fastest batch, where `run(n)` does n repeats.
 
     Batches grow until the clock can resolve them, then repeat for about `budget` seconds. The
@@ -32,7 +32,7 @@ def seconds_per_repeat(run: Callable[[int], object], budget: float = 0.1) -> flo
     return best / count
 
 
-def best_seconds(function: Callable[[], object], budget: float = 0.1) -> float:
+def best_seconds(function: Callable[[], object], budget: float = BUDGET) -> float:
     """Seconds per call of `function()` in the fastest of several batches."""
 
     def run(count: int) -> None:

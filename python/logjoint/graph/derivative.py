@@ -9,17 +9,19 @@ from typing import NamedTuple
 from logjoint.graph.builder import Builder
 from logjoint.graph.node import (
     Node,
+    Shape,
     active_builder,
     apply,
     as_node,
     constant,
     dependents,
+    make,
     number,
     remake,
     topological,
 )
 from logjoint.graph.op import OPS
-from logjoint.graph.ops.movement import assemble, broadcast_to, reshape, zeros
+from logjoint.graph.ops.movement import assemble, broadcast_to, is_reshape, reshape, zeros
 from logjoint.graph.ops.reduction import reduce_sum, sum_to
 from logjoint.graph.strides import row_major
 
@@ -89,11 +91,16 @@ def pull_back(
                 Adjoint(1, None, None, careful).with_array(adjoint)
             )
         for node in reversed(order):
-            if node in active and node in pending and node not in sources:
-                for arg, part in _pass_to_arguments(
-                    node, _add_up(pending.pop(node), node), active, careful
-                ):
-                    pending.setdefault(arg, []).append(part)
+            if node not in active or node not in pending or node in sources:
+                continue
+            parts = pending.pop(node)
+            if is_reshape(node) and any(_is_piece(part.array, node) for part in parts):
+                # Pieces are joined with those that reach the array in its other shapes.
+                (arg,) = node.args
+                pending.setdefault(arg, []).extend(_reshaped(x, node, arg.shape) for x in parts)
+                continue
+            for arg, part in _pass_to_arguments(node, _add_up(parts, node), active, careful):
+                pending.setdefault(arg, []).append(part)
         return [
             broadcast_to(_add_up(pending[x], x).whole(), x.shape)
             if x in pending
@@ -124,6 +131,26 @@ def _is_piece(array: Node | None, node: Node) -> bool:
     )
 
 
+def _reshaped(adjoint: Adjoint, node: Node, shape: Shape) -> Adjoint:
+    if (array := adjoint.array) is None:
+        return adjoint
+    if not _is_piece(array, node):
+        array = reshape(broadcast_to(array, node.shape), shape)
+    elif array.op == "assemble":
+        array = make("assemble", array.args, shape, array.attr)
+    else:
+        array = make("assemble", (array,), shape, (row_major(node.shape),))
+    return adjoint._replace(array=array)
+
+
+def _scaled(piece: Node, ratio: float) -> Node:
+    if ratio == 1:
+        return piece
+    if piece.op == "scatter":
+        return remake(piece, (piece.args[0] * ratio, piece.args[1]))
+    return piece * ratio
+
+
 def _add_alike(parts: list[Adjoint], node: Node) -> Adjoint:
     """Adds adjoints of the same scale."""
     if len(parts) == 1:
@@ -139,18 +166,17 @@ def _add_alike(parts: list[Adjoint], node: Node) -> Adjoint:
         if array is None or not (piece and joins):
             arrays.append(Adjoint(ratio, None, array, False).whole())
         elif array.op == "assemble":
-            pieces += [arg * ratio if ratio != 1 else arg for arg in array.args]
+            pieces += [_scaled(arg, ratio) for arg in array.args]
             places += array.attr
         else:
-            pieces.append(
-                remake(array, (array.args[0] * ratio, array.args[1])) if ratio != 1 else array
-            )
+            pieces.append(_scaled(array, ratio))
             places.append(row_major(node.shape))
     if pieces:
         arrays.append(assemble(pieces, places, node.shape))
     # Those that came first are those that are ready last, as they are furthest from the leaves.
     arrays.reverse()
-    total = functools.reduce(Node.__add__, sorted(arrays, key=lambda array: array.size))
+    arrays.sort(key=lambda array: (array.size, not array.is_constant))
+    total = functools.reduce(Node.__add__, arrays)
     return Adjoint(common, first.scale, None, any(part.masked for part in parts)).with_array(total)
 
 

@@ -10,6 +10,7 @@ from logjoint.graph.plain import repeated
 from logjoint.graph.strides import merged_axes, row_major
 
 _LANES = 4
+_COMMUTING = ("add", "mul")
 # In simple operations on a register: a move that is not contiguous, and starting a row of a loop.
 _SCATTERED_MOVE, _ROW_START = 10, 6
 
@@ -58,6 +59,8 @@ class LoopDraft:
         known = self._known.setdefault(instruction, len(self.body))
         if known == len(self.body):
             self.body.append(instruction)
+            if instruction[0] in _COMMUTING:
+                self._known[instruction[0], instruction[2], instruction[1]] = known
         return known
 
     def literal(self, number: float) -> int:

@@ -23,6 +23,9 @@ from logjoint.graph.ops.reduction import reduce_max, reduce_sum
 # (node, its adjoint) -> the adjoint of each argument
 Rule = Callable[[Node, Node], Sequence[Node]]
 
+# Up to this size, one product with the inverse fuses into a loop where two solves do not.
+_LARGEST_INVERTED = 4
+
 
 def cholesky(a: Node) -> Node:
     """The lower factor. As in NumPy, only the lower triangle of `a` is read."""
@@ -90,6 +93,8 @@ def _cholesky_factor_in(a: Node) -> Node | None:
 
 def solve_by_cholesky(a: Node, b: Node) -> Node:
     """For a symmetric matrix. NaN unless it is positive definite."""
+    if a.shape[-1] <= _LARGEST_INVERTED and b.size > a.size:
+        return matmul(solve_by_cholesky(a, _identity(a)), b)
     lower = cholesky(a)
     return solve_lower(lower, solve_lower(lower, b), transposed=True)
 

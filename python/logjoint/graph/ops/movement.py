@@ -100,8 +100,12 @@ def reshape(x: Node, shape: Sequence[int]) -> Node:
     return strided(x, row_major(shape), shape)
 
 
+def is_reshape(x: Node) -> bool:
+    return x.op == "view" and x.size == x.args[0].size and x.attr == row_major(x.shape)
+
+
 def source_of_reshapes(x: Node) -> Node:
-    while x.op == "view" and x.size == x.args[0].size and x.attr == row_major(x.shape):
+    while is_reshape(x):
         x = x.args[0]
     return x
 

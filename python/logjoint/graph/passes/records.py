@@ -9,7 +9,7 @@ from logjoint.graph.ops.scan_body import Body, scan_node
 _FUNCTIONS = ("exp", "expit", "tanh", "sqrt", "sin", "cos")
 _REDUCTIONS = ("sum", "matmul", "design")
 # Anything narrower is cheaper to redo afterwards, with lanes along the steps.
-_NARROWEST = 5
+_NARROWEST = 4
 
 
 def with_records(root: Node) -> Node:

@@ -8,7 +8,7 @@ from logjoint.graph.ops.movement import axis_order, source_of_reshapes
 from logjoint.graph.passes.diagonals import is_diagonal
 from logjoint.graph.passes.trial import is_finite_at_trial_point
 
-_MOST_NODES, _SMALLEST_FACTORED = 200, 4
+_MOST_NODES, _SMALLEST_FACTORED = 200, 3
 _SAME, _NEGATED = 1, -1
 _EVEN, _ODD = ("square", "abs", "cos"), ("neg", "sin", "tanh", "finite")
 
