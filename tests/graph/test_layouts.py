@@ -352,3 +352,20 @@ def test_a_parameter_that_the_data_never_choose_may_be_nan():
     x = np.arange(12.0) * 2 - 1
     with np.errstate(invalid="ignore"):
         assert factor_of(terms, 12)(x) == pytest.approx(terms(x).sum())
+
+
+@pytest.mark.parametrize("as_pairs", [False, True])
+def test_distances_between_all_pairs_need_no_careful_program(as_pairs, fallbacks):
+    first, second = np.triu_indices(40, 1)
+    readings = RNG.normal(size=(40, 40))
+
+    def total(x):
+        places = x.reshape(40, 2)
+        if as_pairs:
+            distances = np.sqrt(((places[first] - places[second]) ** 2).sum(axis=1))
+            return np.sum((distances - readings[first, second]) ** 2)
+        distances = np.sqrt(((places[:, None] - places) ** 2).sum(axis=-1))
+        return np.sum((1 - np.eye(40)) * (np.exp(-distances) + readings * distances))
+
+    assert_matches(density_of(lambda x: lj.factor("f", total(x)), 80), total, RNG.normal(size=80))
+    assert not fallbacks

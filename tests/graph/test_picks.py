@@ -213,3 +213,22 @@ def test_a_table_of_pairs_of_which_few_are_neighbours():
     density = density_of(lambda x: lj.factor("f", total(x)), 60)
     assert longest_loop(density) < 200
     assert_matches(density, total, RNG.normal(size=60))
+
+
+@pytest.mark.parametrize("width", [3, 4, 9])
+@pytest.mark.parametrize("in_a_loop", [False, True])
+def test_products_of_picked_rows(width, in_a_loop):
+    people, items = RNG.integers(1, 40, 300), RNG.integers(30, size=300)
+    outcomes = RNG.integers(2, size=300)
+
+    def total(x):
+        tastes, traits = x[: 40 * width].reshape(40, -1), x[40 * width :].reshape(30, -1)
+        if in_a_loop:
+            logits = np.stack([tastes[i] @ traits[j] for i, j in zip(people, items, strict=True)])
+        else:
+            logits = (tastes[people] * traits[items]).sum(axis=1)
+        return np.sum(outcomes * logits - np.logaddexp(0, logits))
+
+    density = density_of(lambda x: lj.factor("f", total(x)), 70 * width)
+    assert (f"loop [300, {width}]" in density.explain()) == (width > 3)
+    assert_matches(density, total, RNG.normal(size=70 * width))

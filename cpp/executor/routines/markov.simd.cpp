@@ -37,6 +37,7 @@ void run_block(const Block& block, double* scratch) {
   using markov::Scaled;
   const auto scaled = block.states == 2   ? forward_backward<Scaled, Chains, 2>
                       : block.states == 3 ? forward_backward<Scaled, Chains, 3>
+                      : block.states == 4 ? forward_backward<Scaled, Chains, 4>
                                           : forward_backward<Scaled, Chains, 0>;
   if (!scaled(block, scratch)) forward_backward<markov::Logs<Chains>, Chains, 0>(block, scratch);
 }

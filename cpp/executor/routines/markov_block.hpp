@@ -25,7 +25,10 @@ struct Block {
 };
 
 // The doubles in one row of scratch space, which holds `length` numbers for each chain of a block.
-inline Index padded(Index length, Index width) { return (length * width / kWidth + 2) * kWidth; }
+// Its registers are odd in number, so that the rows do not all fall in one set of the cache.
+inline Index padded(Index length, Index width) {
+  return ((length * width / kWidth + 2) | 1) * kWidth;
+}
 
 inline Index scratch_size(Index states, Index length, Index moves, Index width) {
   return (3 * states + 2) * padded(length, width) + states * states * padded(moves, width) +

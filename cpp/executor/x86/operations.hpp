@@ -109,8 +109,8 @@ struct Operation {
   std::uint32_t hash() const {
     const Pointer at = address ? address->at : Pointer();
     const std::int64_t entry = address && address->index ? address->index->displacement : 0;
-    return hash_of({static_cast<int>(kind), in[0], in[1], in[2], at.base, at.kept_at,
-                    at.displacement, entry});
+    return hash_of(
+        {static_cast<int>(kind), in[0], in[1], in[2], at.base, at.kept_at, at.displacement, entry});
   }
 };
 

@@ -113,9 +113,7 @@ class Allocator {
     bool is_spilled = false, stays_low = false;
   };
 
-  int next_use(Value value) const {
-    return value == kNone ? kNever : states_[value].next_use;
-  }
+  int next_use(Value value) const { return value == kNone ? kNever : states_[value].next_use; }
 
   int base_of(const Pointer& pointer) {
     if (pointer.base >= 0) return pointer.base;

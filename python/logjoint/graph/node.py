@@ -167,3 +167,11 @@ def substitute(roots: Sequence[Node], replacements: dict[Node, Node]) -> list[No
     new = dict(replacements)
     _core.rebuild(tuple(roots), new, {}, remake)
     return [new[root] for root in roots]
+
+
+def resolved(roots: Sequence[Node], definitions: dict[Node, Node]) -> list[Node]:
+    """The same where a replacement may itself hold nodes that are to be replaced."""
+    done: dict[Node, Node] = {}
+    if definitions:
+        _core.rebuild(tuple(roots), done, definitions, remake)
+    return [done.get(root, root) for root in roots]

@@ -19,6 +19,7 @@ from logjoint.graph.passes.depths import Depths
 from logjoint.graph.passes.expand import expand
 from logjoint.graph.passes.functions import elementary
 from logjoint.graph.passes.functions.exponentials import merge_exponentials
+from logjoint.graph.passes.product_order import with_cheapest_products
 from logjoint.graph.passes.ranges import Ranges
 from logjoint.graph.passes.records import with_records
 from logjoint.graph.passes.rewrite import rewrite
@@ -42,6 +43,7 @@ Passes = frozenset[str]
 ALL_PASSES: Passes = frozenset(
     (
         "vectorise",
+        "products",
         "simplify",
         "short_axes",
         "expand",
@@ -59,6 +61,10 @@ _ALSO_WHEN_CAREFUL = frozenset(("threads",))
 
 def vectorised(roots: Sequence[Node], passes: Passes) -> list[Node]:
     return vectorise(list(roots)) if "vectorise" in passes else spelt_out(roots)
+
+
+def _reordered(roots: Sequence[Node], passes: Passes) -> Sequence[Node]:
+    return with_cheapest_products(roots) if "products" in passes else roots
 
 
 def _rules(passes: Passes, ranges: Ranges, of_adjoints: bool = False) -> dict[str, list[Rule]]:
@@ -88,7 +94,7 @@ def function_program(
     inputs: Sequence[Node], outputs: Sequence[Node], passes: Passes, careful: bool
 ) -> Program:
     passes &= _ALSO_WHEN_CAREFUL if careful else ALL_PASSES
-    ranges = Ranges()
+    ranges, outputs = Ranges(), _reordered(outputs, passes)
     with Builder(_rules(passes, ranges)):
         outputs = expand(outputs, _care(passes), is_density=False, ranges=ranges)
         if "elementary" in passes:
@@ -114,7 +120,7 @@ def density_program(
     depths, ranges = Depths(), Ranges(finite=[x, *fixed])
     # Before a family sees the product, and again once logarithms have stopped using the factors.
     merged = merge_exponentials if "simplify" in passes else list
-    (log_density,) = merged([log_density])
+    (log_density,) = merged(_reordered([log_density], passes))
     with Builder(_rules(passes, ranges)) as builder:
         (value,) = expand([log_density], _care(passes), is_density=True, ranges=ranges)
         (value,) = merged([value])

@@ -141,7 +141,7 @@ class Schedule:
                 rows = part.args[0]
                 return Job(whole, operand(rows, rows.shape), rows.shape, where, scatter=part)
             is_free = part not in self.written_within and part not in self._roots
-            if is_free and OPS[part.op].kind == "routine" and is_tile:
+            if is_free and is_tile and (OPS[part.op].kind == "routine" or part.op == "assemble"):
                 self.written_within[part] = (whole, where.offset)
                 return (part,)
         return self._copy(whole, part, where)

@@ -33,6 +33,11 @@ def reduce_sum(x: Node, axes: Axes = None) -> Node:
     return _reduce("sum", x, axes, 0.0)
 
 
+def nan_unless_finite(x: Node) -> Node:
+    """0, or NaN if an element is not finite, which a product with 0 would have shown."""
+    return apply("where", apply("less", apply("abs", reduce_sum(x)), math.inf), 0.0, math.nan)
+
+
 def reduce_max(x: Node, axes: Axes = None) -> Node:
     return _reduce("max", x, axes, -np.inf)
 

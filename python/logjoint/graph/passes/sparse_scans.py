@@ -11,14 +11,12 @@ import numpy as np
 from logjoint.graph.node import (
     Array,
     Node,
-    apply,
     constant,
     remake,
     topological,
 )
-from logjoint.graph.ops.elementwise import where
 from logjoint.graph.ops.movement import pick
-from logjoint.graph.ops.reduction import reduce_sum
+from logjoint.graph.ops.reduction import nan_unless_finite
 from logjoint.graph.passes.delays import without_delays
 from logjoint.graph.passes.ranges import Ranges
 from logjoint.graph.passes.slots import Slots
@@ -38,7 +36,7 @@ class _Moved(NamedTuple):
     relies_on_zeros: bool
 
     def picked(self) -> Node:
-        cells = self.cells + _spoiler(self.cells) if self.relies_on_zeros else self.cells
+        cells = self.cells + nan_unless_finite(self.cells) if self.relies_on_zeros else self.cells
         return pick(cells, self.places)
 
 
@@ -83,12 +81,7 @@ def _weighted_sums(node: Node, moved: dict[Node, _Moved]) -> Node | None:
     columns = np.argsort(weights == 0, axis=1, kind="stable")[:, :count]
     chosen = (np.take_along_axis(x, columns, 1).T for x in (places, weights))
     terms = (pick(cells, at) * constant(w) for at, w in zip(*chosen, strict=True))
-    return sum(terms, _spoiler(cells))
-
-
-def _spoiler(cells: Node) -> Node:
-    """0, or NaN if a cell is not finite, which a product with 0 would have shown."""
-    return where(apply("less", apply("abs", reduce_sum(cells)), np.inf), 0.0, np.nan)
+    return sum(terms, nan_unless_finite(cells))
 
 
 def _slots_of(scan: Node, ranges: Ranges) -> Slots | None:

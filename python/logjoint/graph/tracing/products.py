@@ -9,9 +9,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from logjoint.graph import build as g
-from logjoint.graph.ops.linalg import inverted
 from logjoint.graph.passes import quadratic_forms
-from logjoint.graph.passes.symmetry import is_made_symmetric
 from logjoint.graph.tracing.concrete import BOOL
 from logjoint.graph.tracing.dispatch import UFUNCS, implements
 from logjoint.graph.tracing.reductions import total
@@ -22,8 +20,6 @@ from logjoint.graph.tracing.ufuncs import truth, ufunc
 # An array and one label for each of its axes.
 Labelled = tuple[Traced, list[Any]]
 
-_SMALLEST_SOLVED = 8
-
 
 @ufunc("matmul")
 def matmul(a: Traced, b: Traced) -> Traced:
@@ -31,23 +27,9 @@ def matmul(a: Traced, b: Traced) -> Traced:
         raise ValueError("a scalar has no matrix product; use *")
     if a.shape[-1] != (inner := b.shape[-min(b.ndim, 2)]):
         raise ValueError(f"the inner lengths {a.shape[-1]} and {inner} differ")
-    if inner >= _SMALLEST_SOLVED and (solution := _by_solving(a, b)) is not None:
-        return solution
     dtype = common_dtype(a, b)
     product = (quadratic_forms.dot if a.ndim == b.ndim == 1 else g.matmul)(a.node, b.node)
     return truth(Traced(product)) if dtype is BOOL else Traced(product, dtype)
-
-
-def _by_solving(a: Traced, b: Traced) -> Any:
-    """The product of an inverse and a few vectors, for which the inverse need not be found."""
-    if max(a.ndim, b.ndim) > 2:
-        return None
-    if 4 * b.size <= a.size and (matrix := inverted(a.node)):
-        return np.linalg.solve(Traced(matrix), b)
-    if 4 * a.size <= b.size and (matrix := inverted(b.node)):
-        turned = Traced(matrix) if is_made_symmetric(matrix) else Traced(matrix).T
-        return np.linalg.solve(turned, a.T).T
-    return None
 
 
 def _sparse_product(matrix: Any, x: Traced) -> Traced:

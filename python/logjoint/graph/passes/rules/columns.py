@@ -18,6 +18,7 @@ from logjoint.graph.ops.products import design
 from logjoint.graph.strides import Placement, row_major
 
 LONGEST_SHORT_AXIS, LONGEST_SHORT_PRODUCT, FEWEST_ROWS_ON_LANES = 12, 4, 16
+SHORTEST_WHOLE_ROW = 4
 # Spelling out multiplies the number of nodes by the length of the axis.
 _MOST_NEW_NODES = 1500
 
@@ -62,7 +63,9 @@ def columns_of(x: Node, axis: int, wanted: Iterable[int]) -> list[Node] | None:
     gathers = (x for x in order if x.op == "gather" and x.ndim - back >= x.args[1].ndim)
     picks = {x.args[1]: x.args[0].shape[0] for x in gathers}
     fills_grid = len(picks) == 2 and math.prod(picks.values()) <= 2 * x.size // length
-    is_picked_apart = len(picks) > 1 and not fills_grid and back == 1 and length > 4
+    is_picked_apart = (
+        len(picks) > 1 and not fills_grid and back == 1 and length >= SHORTEST_WHOLE_ROW
+    )
     if is_picked_apart or len(order) * length > _MOST_NEW_NODES:
         return None
     shape = x.shape[:axis] + x.shape[axis + 1 :]

@@ -17,11 +17,13 @@ from logjoint.graph.ops.movement import (
     concatenate,
     evenly_picked,
     reshape,
+    rows,
     source_of_reshapes,
     strided,
     unstack,
 )
 from logjoint.graph.passes.row_terms import Rows
+from logjoint.graph.passes.rules.columns import SHORTEST_WHOLE_ROW
 from logjoint.graph.strides import placement, positions, reach, row_major
 
 _MOST_PICKED_OF_MATRIX = 0.6
@@ -78,6 +80,26 @@ def _reduction_within_rows(node: Node) -> Node | None:
     return gather(make(node.op, (table,), table.shape[:1] + node.shape[lead:], axes), index)
 
 
+def _products_of_rows(node: Node) -> Node | None:
+    """A loop leaves `U[i] @ V[j]` as picks of single elements. Whole rows fill a register each."""
+    (x,), (axis, *others) = node.args, node.attr
+    if others or x.op != "mul" or x.ndim != 2 or x.shape[axis] < SHORTEST_WHOLE_ROW:
+        return None
+    if not all(is_fixed_gather(arg) and arg.args[1].shape == x.shape for arg in x.args):
+        return None
+    first, second = (_as_whole_rows(arg, axis) for arg in x.args)
+    return first and second and make("sum", (first * second,), node.shape, (1,))
+
+
+def _as_whole_rows(picks: Node, axis: int) -> Node | None:
+    cells, width = np.moveaxis(row_numbers(picks.args[1]), axis, 1), picks.shape[axis]
+    start = int(cells.min())
+    index = (cells[:, 0] - start) // width
+    if not np.array_equal(cells, start + width * index[:, None] + np.arange(width)):
+        return None
+    return gather(reshape(rows(picks.args[0], start, int(cells.max()) + 1), (-1, width)), index)
+
+
 def _view_within_rows(node: Node) -> Node | None:
     (x,), (offset, strides) = node.args, node.attr
     if x.op != "gather" or x.args[0].ndim == 1:
@@ -130,11 +152,11 @@ def _choice_among_few(node: Node) -> Node | None:
     table, index = node.args
     if index.is_constant or table.ndim > 1 or table.size > _MOST_CHOICES or index.size < 32:
         return None
-    rows = unstack(table)
+    choices = unstack(table)
     if index.op in ("less", "less_equal") and table.size > 1:
-        return where(index, rows[1], rows[0])
+        return where(index, choices[1], choices[0])
     chosen = constant(np.nan)
-    for k, row in enumerate(rows):
+    for k, row in enumerate(choices):
         chosen = where(apply("equal", index, float(k)), row, chosen)
     return chosen
 
@@ -203,5 +225,6 @@ def _ends_of_even_runs(line: Array) -> list[int]:
 RULES: dict[str, list[Rule]] = {
     "gather": [_choice_among_few, _steady_along_an_axis, _gather, _subset_of_rows, _in_pieces],
     "view": [_view_within_rows, _view_of_picks],
-    **{op: [_reduction_within_rows] for op in ("sum", "max", "logsumexp")},
+    "sum": [_reduction_within_rows, _products_of_rows],
+    **{op: [_reduction_within_rows] for op in ("max", "logsumexp")},
 }

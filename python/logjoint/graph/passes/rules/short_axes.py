@@ -28,7 +28,7 @@ from logjoint.graph.passes.rules.columns import (
 )
 from logjoint.graph.strides import Placement, row_major
 
-_LONGEST_STACK = 32
+_LONGEST_STACK, _MOST_CHAINS_APART = 32, 3
 
 
 def _has_columns_at_hand(x: Node) -> bool:
@@ -185,7 +185,21 @@ def _recurrence_by_columns(node: Node) -> Node | None:
     return stack([make(node.op, args, node.shape[:-1], node.attr) for args in columns], axis=-1)
 
 
+def _few_chains(node: Node) -> Node | None:
+    """Each Markov chain by itself, with lanes along its steps."""
+    height, chains = node.shape
+    if not 1 < chains <= _MOST_CHAINS_APART:
+        return None
+    columns = [columns_of(x, x.ndim - 1, range(chains)) for x in node.args]
+    if not all(columns):
+        return None
+    each = (tuple(reshape(x, (*x.shape, 1)) for x in own) for own in zip(*columns, strict=True))
+    results = [reshape(make(node.op, args, (height, 1), node.attr), (height,)) for args in each]
+    return swap_last(stack(results))
+
+
 RULES: dict[str, list[Rule]] = {
+    "markov": [_few_chains],
     **{op: [_reduction] for op in ("sum", "max", "logsumexp")},
     "view": [_view, _cell, _part_of_stack],
     "gather": [_one_of_each_row],

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from logjoint.graph.node import Array, Node, apply, constant, is_elementwise, number
+from logjoint.graph.node import Array, Node, apply, constant, is_elementwise, not_among, number
 from logjoint.graph.ops.elementwise import where
 from logjoint.graph.ops.indexing import flat_positions, gather, is_fixed_gather
 from logjoint.graph.ops.movement import axis_order, move_axis, reshape, unstack
@@ -22,6 +22,7 @@ from logjoint.graph.passes.terms.cumulative import by_own_category
 from logjoint.graph.passes.terms.data_choices import DataChoices
 from logjoint.graph.passes.terms.designs import with_cheapest_designs
 from logjoint.graph.passes.terms.guards import without_lone_guards
+from logjoint.graph.passes.terms.idle_roots import without_idle_roots
 from logjoint.graph.passes.terms.moments import match_moments
 from logjoint.graph.passes.terms.rows import rearrange_rows
 from logjoint.graph.passes.terms.running_totals import by_steps
@@ -47,6 +48,7 @@ def regroup_terms(
             terms = without_lone_guards(match_moments(terms), ranges)
         if "rows" in passes:
             terms = rearrange_rows(with_cheapest_designs(terms), ranges)
+        terms = without_idle_roots(terms, ranges)
         return add_up_terms(terms, depths, by_products="elementary" in passes)
 
 
@@ -60,6 +62,7 @@ class _Distributor:
         self.pending: dict[Node, dict[Node, Array]] = {}
         self.queue: list[tuple[int, int, Node]] = []
         self.pushed = 0
+        self.needed: set[Node] = set()  # by the terms that have been found
         self.choices = DataChoices(root, ranges)
         self._push(self._unweighted(root))
 
@@ -77,6 +80,7 @@ class _Distributor:
                     self._push(part)
                 if not parts:
                     found.append(term)
+                    self.needed.update(not_among([node], self.needed))
         return found
 
     def _unweighted(self, node: Node) -> Term:
@@ -113,7 +117,7 @@ class _Distributor:
             yield Term(coefficient, -(weights * is_negated), x)
         elif steps := by_steps(term, self.ranges):
             yield from steps
-        elif op == "sum":
+        elif op == "sum" and not (node in self.needed and _is_product_of_arrays(args[0])):
             spread = np.expand_dims(repeated(weights, node.shape), node.attr)
             yield Term(coefficient, spread if weights.ndim else weights, args[0])
         elif op in ("mul", "square") and (factored := list(self._split_product(term))):
@@ -205,6 +209,11 @@ def _signed(term: Term) -> tuple[Node, Array] | None:
                 return rest, (signs.attr < 0) != is_negated
     is_masked = term.weights.size > 1 and not term.weights.all()
     return (x, np.ones(())) if is_negated and is_masked else None
+
+
+def _is_product_of_arrays(node: Node) -> bool:
+    """Weights cannot pass through it, so they are cheapest on its sums if those are at hand."""
+    return node.op == "mul" and all(x.size > 1 and not x.is_constant for x in node.args)
 
 
 def _is_linear(node: Node) -> bool:

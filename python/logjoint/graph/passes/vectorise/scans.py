@@ -7,11 +7,10 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from logjoint import _core
 from logjoint.graph import build as g
 from logjoint.graph.batching import batch
 from logjoint.graph.linearity import affine_parts
-from logjoint.graph.node import Array, Node, remake, topological
+from logjoint.graph.node import Array, Node, resolved, topological
 from logjoint.graph.ops.recurrence import Course
 from logjoint.graph.ops.scan import rebuild, scan_states
 from logjoint.graph.ops.scan_body import Body
@@ -195,10 +194,3 @@ def _redirected(roots: Sequence[Node], order: list[Node], moved: dict[Node, _Mov
         if node.op == "view" and (where := moved.get(node.args[0])):
             new[node] = g.pick(where.array, where.places[positions(node.attr, node.shape)])
     return resolved(roots, new)
-
-
-def resolved(roots: Sequence[Node], definitions: dict[Node, Node]) -> list[Node]:
-    done: dict[Node, Node] = {}
-    if definitions:
-        _core.rebuild(tuple(roots), done, definitions, remake)
-    return [done.get(root, root) for root in roots]

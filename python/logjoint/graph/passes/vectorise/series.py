@@ -5,11 +5,10 @@ That has to come before they are set side by side, and before their ends are pac
 
 from collections.abc import Sequence
 
-from logjoint.graph.node import Node, topological
+from logjoint.graph.node import Node, resolved, topological
 from logjoint.graph.passes.vectorise.chains import Chain
 from logjoint.graph.passes.vectorise.forward import LOG_SUMS, MOST_SERIES, as_markov_chains
 from logjoint.graph.passes.vectorise.reroll import reroll
-from logjoint.graph.passes.vectorise.scans import resolved
 from logjoint.graph.passes.vectorise.table import CycleError, Table
 
 
@@ -23,7 +22,7 @@ def series_as_markov_chains(
     for chain in chains:
         if all(table.nodes[x].op not in LOG_SUMS for x in chain.nodes.tolist()):
             return None
-        replacements |= reroll(table, [chain], side_by_side=False)
+        replacements |= reroll(table, [chain], side_by_side=True)
     try:
         Table(roots, replacements)
     except CycleError:
