@@ -12,6 +12,7 @@ from . import (
     loop_spellings,
     matrix_spellings,
     ported_spellings,
+    product_spellings,
     spellings,
     table_spellings,
 )
@@ -23,6 +24,7 @@ _MODULES = (
     spellings,
     loop_spellings,
     ported_spellings,
+    product_spellings,
     matrix_spellings,
     density_spellings,
     table_spellings,

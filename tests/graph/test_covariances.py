@@ -264,3 +264,34 @@ def test_a_stack_of_inverses(side):
     assert "routine lu" not in density.explain()
     assert_matches(density, by_hand, POINT[:3])
     assert_matches(density_of(lambda x: lj.factor("f", by_hand(x)), 3), by_hand, POINT[:3])
+
+
+@pytest.mark.parametrize("deviance", DEVIANCES)
+def test_a_latent_covariance_is_never_factored(deviance):
+    @lj.model
+    def model():
+        lj.factor("f", deviance(lj.sample("k", lj.Wishart(SIDE + 2, EYE))))
+
+    density = lj.LogDensityFunction(model(), jacobian=False)
+
+    def exact(x):
+        matrix = density.constrain(x)["k"]
+        return deviance(matrix) + stats.wishart(SIDE + 2, EYE).logpdf(matrix)
+
+    assert "routine lu" not in density.explain()
+    assert "routine cholesky" not in density.explain()
+    assert_matches(density, exact, RNG.normal(size=density.dimension) / 4, rel=1e-9)
+
+
+@pytest.mark.parametrize("side", [3, 4])
+def test_a_small_covariance_solves_for_many_vectors(side):
+    offsets = RNG.normal(size=(side, 100))
+
+    def total(x):
+        near = x[0] * np.exp(-abs(TIMES[:side, None] - TIMES[:side])) + x[2] * EYE[:side, :side]
+        return np.sum(offsets * np.linalg.solve(near, np.sin(offsets * x[1])))
+
+    density = density_of(lambda x: lj.factor("f", total(x)), 3)
+    assert "routine lu" not in density.explain()
+    for point in (POINT[:3], POINT[:3] * [1, 1, -1]):
+        assert_matches(density, total, point, rel=1e-9)

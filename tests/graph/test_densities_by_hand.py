@@ -194,7 +194,7 @@ def test_a_matrix_of_signs_picks_two_coefficients(odd_row):
 
     density = density_of(lambda x: lj.factor("f", terms(x)), 20)
     assert_matches(density, lambda x: terms(x).sum(), RNG.normal(size=20))
-    assert odd_row != [1, -1] or "[row" not in density.explain()
+    assert odd_row != [1, -1] or "[row, 19]" not in density.explain()
 
 
 DAYS = np.arange(21.0)

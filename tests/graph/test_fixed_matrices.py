@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from scipy import interpolate, special, stats
+from scipy import interpolate, sparse, special, stats
 
 import logjoint as lj
 from graph.rewrite_checks import assert_matches, density_of, longest_loop
@@ -288,3 +288,16 @@ def test_a_diagonal_for_each_row_with_or_without_a_shared_part(everywhere):
         return sum(stats.multivariate_normal(cov=c).logpdf(y) for c, y in pairs)
 
     assert_matches(density_of(likelihood, 10), exact, RNG.normal(size=10))
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_a_sparse_quadratic_form_takes_each_pair_once(form):
+    bands = np.eye(150) + np.eye(150, k=1) - 2 * np.eye(150, k=-1) + np.eye(150, k=-9)
+    matrix = form(bands * RNG.normal(size=150))
+
+    def total(x):
+        return x[0] * x @ (matrix @ x)
+
+    density = density_of(lambda x: lj.factor("f", total(x)), 150)
+    assert "[constant" not in density.explain()
+    assert_matches(density, total, RNG.normal(size=150))

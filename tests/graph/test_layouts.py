@@ -369,3 +369,22 @@ def test_distances_between_all_pairs_need_no_careful_program(as_pairs, fallbacks
 
     assert_matches(density_of(lambda x: lj.factor("f", total(x)), 80), total, RNG.normal(size=80))
     assert not fallbacks
+
+
+ROW, COLUMN = np.divmod(np.arange(N), 30)
+LOG_LINEAR = {
+    "a flag": lambda x: np.exp(x[ROW] - x[20:][COLUMN] + x[0] * (HITS - 0.3)) * Y,
+    "a flag in a logit": lambda x: np.logaddexp(0, x[ROW] + x[20:][COLUMN] - HITS * x[1]),
+    "cohorts": lambda x: np.exp(x[ROW] + x[20:][COLUMN] + x[COLUMN - ROW + 19]) * Y,
+    "each outcome apart": lambda x: np.r_[
+        np.log(special.expit(x[ROW[HITS == 1]] - x[COLUMN[HITS == 1]])),
+        np.log(1 - special.expit(x[ROW[HITS == 0]] - x[COLUMN[HITS == 0]])),
+    ],
+}
+
+
+@pytest.mark.parametrize("name", LOG_LINEAR)
+def test_a_table_of_effects_in_long_form(name):
+    density = factor_of(LOG_LINEAR[name], 50)
+    assert f"loop [{N}]" not in density.explain()
+    assert_is_sum_of(density, LOG_LINEAR[name])

@@ -232,3 +232,72 @@ def test_products_of_picked_rows(width, in_a_loop):
     density = density_of(lambda x: lj.factor("f", total(x)), 70 * width)
     assert (f"loop [300, {width}]" in density.explain()) == (width > 3)
     assert_matches(density, total, RNG.normal(size=70 * width))
+
+
+STATES = RNG.integers(6, size=601)
+ONE_HOT, LAGS = np.eye(6)[STATES], np.arange(70)[:, None] - np.arange(70)
+WITH_INDICATORS = {
+    "rows of a table": lambda x: np.log(ONE_HOT[:-1] @ np.exp(x.reshape(6, 6))) * ONE_HOT[1:],
+    "cells of a table": lambda x: np.sin((ONE_HOT[:-1] @ x.reshape(6, 6) * ONE_HOT[1:]).sum(1)),
+    "sums under a mask": lambda x: np.sin(np.where(ONE_HOT.cumsum(1), x[:6], 0).sum(axis=1)),
+    "a matrix of delays": lambda x: np.sin(
+        np.where((LAGS >= 0) & (LAGS < 9), x[LAGS.clip(0, 8)], 0) @ np.cos(np.arange(70))
+    ),
+    "a circulant matrix": lambda x: np.sin(x[LAGS % 7] @ np.cos(np.arange(70))),
+}
+
+
+@pytest.mark.parametrize("name", WITH_INDICATORS)
+def test_matrices_that_only_pick_leave_little_work(name):
+    def total(x):
+        return np.sum(WITH_INDICATORS[name](x))
+
+    density = density_of(lambda x: lj.factor("f", total(x)), 36)
+    assert longest_loop(density) < 100
+    assert_matches(density, total, RNG.normal(size=36))
+
+
+@pytest.mark.parametrize("name", WITH_INDICATORS)
+def test_a_nan_reaches_the_sum_as_it_does_on_numbers(name):
+    def total(x):
+        return np.sum(WITH_INDICATORS[name](np.log(x)))
+
+    density = density_of(lambda x: lj.factor("f", total(x)), 36)
+    for place in (0, 8, 35):
+        x = np.where(np.arange(36) == place, -1, RNG.uniform(1, 2, 36))
+        with np.errstate(invalid="ignore"):
+            assert density(x) == pytest.approx(np.nan_to_num(total(x), nan=-np.inf))
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+def test_totals_by_group_from_a_wide_mask(axis):
+    is_member, times = np.eye(40)[RNG.integers(40, size=900)], RNG.normal(size=900)
+
+    def total(x):
+        each = np.sin(x[0] + x[1] * times)
+        sums = (is_member.T * each).sum(1) if axis else (is_member * each[:, None]).sum(0)
+        return np.sum(np.cos(sums))
+
+    density = density_of(lambda x: lj.factor("f", total(x)), 2)
+    assert longest_loop(density) == 900
+    assert_matches(density, total, RNG.normal(size=2))
+
+
+FACTORS = [RNG.integers(levels, size=3000) for levels in (4, 3, 5)]
+ALL_LEVELS = np.hstack([np.eye(5)[x][:, : x.max() + 1] for x in FACTORS])
+
+
+@pytest.mark.parametrize(
+    "predictor",
+    [lambda x: ALL_LEVELS @ x, lambda x: x[FACTORS[0]] + x[4:][FACTORS[1]] + x[7:][FACTORS[2]]],
+)
+def test_a_regression_on_small_factors_has_one_row_for_each_cell_and_no_picks(predictor):
+    outcomes = RNG.integers(2, size=3000)
+
+    def total(x):
+        return np.sum(outcomes * predictor(x) - np.logaddexp(0, predictor(x)))
+
+    density = density_of(lambda x: lj.factor("f", total(x)), 12)
+    assert longest_loop(density) == 60
+    assert "[constant" not in density.explain()
+    assert_matches(density, total, RNG.normal(size=12))

@@ -12,6 +12,7 @@ RNG = np.random.default_rng(3)
 ROWS, SIDE = 70, 12
 TALL, SQUARE = RNG.normal(size=(ROWS, SIDE)), RNG.normal(size=(SIDE, SIDE))
 ROW, COLUMN = RNG.integers(ROWS, size=(2, 5, 20))
+MASK = RNG.normal(size=(ROWS, ROWS)) * (RNG.uniform(size=(ROWS, ROWS)) < 0.03)
 POINT = RNG.uniform(0.2, 1, SIDE)
 
 
@@ -59,6 +60,9 @@ PRODUCTS = {
     "the diagonal of a product": lambda x: np.diag(tall(x) @ square(x) @ TALL.T),
     "above the diagonal": lambda x: np.diag(tall(x) @ TALL.T, 2),
     "a trace": lambda x: np.trace(tall(x) @ TALL.T),
+    "masked rows": lambda x: (tall(x) @ tall(x**2).T * MASK).sum(axis=1),
+    "masked columns": lambda x: (MASK * (TALL @ tall(x).T)).sum(axis=0),
+    "one in each row": lambda x: (tall(x) @ tall(x**2).T * np.eye(ROWS)[::-1]).sum(axis=1),
     "a few cells": lambda x: (tall(x) @ tall(x**2).T)[ROW, COLUMN],
 }
 

@@ -95,7 +95,8 @@ def test_a_full_table_needs_no_gathers(name):
 
 @pytest.mark.parametrize("length", [N, N - 7])
 def test_long_runs_are_added_up_in_blocks(length):
-    program = density_and_check(lambda x: x[:5][SORTED[:length]] * x[5:], 5 + length)
+    groups = np.sort(RNG.integers(9, size=length))
+    program = density_and_check(lambda x: x[:9][groups] * x[9:], 9 + length)
     assert f"loop [{length // 16}, 16]" in program
 
 

@@ -4,10 +4,11 @@ from functools import partial, reduce
 
 import numpy as np
 import pytest
+from scipy import stats
 from scipy.special import expit, softmax
 
 import logjoint as lj
-from graph.rewrite_checks import assert_matches
+from graph.rewrite_checks import assert_matches, density_of
 from logjoint.density.target import link
 from logjoint.graph.node import topological
 from logjoint.graph.passes.vectorise import vectorise
@@ -412,3 +413,27 @@ def test_shares_along_another_axis_are_no_softmax(axis):
         return lj.Categorical(probs=odds / odds.sum(axis=axis)).logpdf(LABELS[:3]).sum()
 
     assert lj.LogDensityFunction(model_of(function))(np.ones(SIZE)) == -np.inf
+
+
+@pytest.mark.parametrize("states", [2, 4, 5])
+@pytest.mark.parametrize("series", [1, 2, 3, 9])
+def test_a_few_markov_chains_or_many(series, states):
+    readings = np.random.default_rng(states).normal(size=(series, 21))
+    first = np.ones(states) / states
+
+    def moves(x):
+        return lj.softmax(np.outer(x, x[::-1]), axis=1)
+
+    def exact(x):
+        weights = first
+        for reading in readings.T:
+            last = weights * stats.norm.pdf(reading[:, None], x)
+            weights = last @ moves(x)
+        return np.log(last.sum(axis=1)).sum()
+
+    def likelihood(x):
+        lj.sample("y", lj.HiddenMarkov(first, moves(x), lj.Normal(x, 1)), obs=readings)
+
+    density = density_of(likelihood, states)
+    assert density.explain().count("routine markov") == (series if series < 4 else 1)
+    assert_matches(density, exact, np.linspace(-1, 2, states))

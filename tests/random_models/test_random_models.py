@@ -49,8 +49,9 @@ def test_lower_simd_level(level):
 
 
 def test_a_wrong_rule_is_caught_and_shrunk(monkeypatch):
-    program = next(p for p in map(generate, range(100)) if "np.log1p(" in p.source())
     monkeypatch.setitem(simplify.RULES, "log1p", [lambda node: node.args[0]])
+    with_the_op = (p for p in map(generate, range(100)) if "np.log1p(" in p.source())
+    program = next(filter(find_failure, with_the_op))
     small = shrink(program, lambda p: bool((f := find_failure(p)) and "passes" in f.check), 40)
     assert find_failure(small).check.startswith("all passes")
     assert len(small.source()) < len(program.source())

@@ -134,7 +134,7 @@ def in_logs(initial, transitions, emissions):
 
 
 @pytest.mark.parametrize(
-    ("count", "chains"), [(1, 2), (2, 1), (2, 9), (3, 1), (3, 3), (5, 1), (5, 2)]
+    ("count", "chains"), [(1, 2), (2, 1), (2, 9), (3, 1), (3, 3), (4, 1), (4, 3), (5, 1), (5, 2)]
 )
 @pytest.mark.parametrize("spread", [1, 30, 1000])
 @pytest.mark.parametrize("moves", ["free", "rare", "onward", "none"])

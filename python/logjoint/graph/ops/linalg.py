@@ -25,6 +25,7 @@ Rule = Callable[[Node, Node], Sequence[Node]]
 
 # Up to this size, one product with the inverse fuses into a loop where two solves do not.
 _LARGEST_INVERTED = 4
+OF_LU = ("lu_solve", "lu_determinant")
 
 
 def cholesky(a: Node) -> Node:
@@ -91,12 +92,24 @@ def _cholesky_factor_in(a: Node) -> Node | None:
     return lower if lower.op == "cholesky" else None
 
 
-def solve_by_cholesky(a: Node, b: Node) -> Node:
-    """For a symmetric matrix. NaN unless it is positive definite."""
-    if a.shape[-1] <= _LARGEST_INVERTED and b.size > a.size:
-        return matmul(solve_by_cholesky(a, _identity(a)), b)
-    lower = cholesky(a)
+def solve_by_cholesky(lower: Node, b: Node) -> Node:
+    """The matrix x with lower @ lower.T @ x = b."""
+    if lower.shape[-1] <= _LARGEST_INVERTED and b.size > lower.size:
+        return matmul(solve_by_cholesky(lower, _identity(lower)), b)
     return solve_lower(lower, solve_lower(lower, b), transposed=True)
+
+
+def log_determinant_by_cholesky(lower: Node) -> Node:
+    """Of lower @ lower.T."""
+    return 2.0 * reduce_sum(apply("log", view(lower, lambda x: x.diagonal(0, -2, -1))), -1)
+
+
+def without_lu(node: Node, lower: Node, *sides: Node) -> Node:
+    """What an op in OF_LU gives, for a matrix whose Cholesky factor is at hand."""
+    if sides:
+        return solve_by_cholesky(lower, *sides)
+    logarithm = log_determinant_by_cholesky(lower)
+    return stack([logarithm * 0.0 + 1.0, logarithm], axis=-1)
 
 
 def inverted(node: Node) -> Node | None:

@@ -33,6 +33,18 @@ def matmul(a: Node, b: Node) -> Node:
     return make("matmul", (a, b), shape)
 
 
+def as_product(total: Node) -> tuple[Node, Node] | None:
+    """A matrix and a column, if this sums the rows or the columns of a matrix times a vector."""
+    if total.op != "sum" or total.ndim != 1 or (x := total.args[0]).op != "mul" or x.ndim != 2:
+        return None
+    vector, matrix = sorted(x.args, key=lambda arg: arg.size)
+    (axis,) = total.attr
+    is_along = 1 < vector.size == x.shape[axis] == (1, 1, *vector.shape)[axis - 2]
+    if matrix.shape != x.shape or not is_along:
+        return None
+    return matrix if axis else swap_last(matrix), reshape(vector, (vector.size, 1))
+
+
 def design(matrix: Node, coefficients: Node) -> Node:
     """A constant array times a vector, in a form that the executor fuses with work on its rows."""
     return make("design", (matrix, coefficients), matrix.shape[:-1])

@@ -9,6 +9,7 @@ import numpy as np
 from logjoint.graph.node import Node, apply, constant, number, remake, topological
 from logjoint.graph.ops.elementwise import where
 from logjoint.graph.ops.formula import find_formula, formula
+from logjoint.graph.ops.linalg import OF_LU, without_lu
 from logjoint.graph.ops.markov import spelt_out_possible
 from logjoint.graph.ops.movement import broadcast_to, zeros
 from logjoint.graph.ops.scan import rebuild
@@ -57,6 +58,8 @@ def expand(roots: Sequence[Node], least: Care, is_density: bool, ranges: Ranges)
                 new[node] = args[0]
             elif node.op == "cholesky" and node.args[0].op == "factored":
                 new[node] = new[node.args[0].args[1]]
+            elif node.op in OF_LU and not is_exact and (lower := _known_factor(node.args[0])):
+                new[node] = without_lu(node, new[lower], *args[1:])
             elif node.op == "possible":
                 new[node] = spelt_out_possible(node, args[0], is_exact)
             elif node.op == "div" and is_density and care is Care.FAST:
@@ -64,6 +67,10 @@ def expand(roots: Sequence[Node], least: Care, is_density: bool, ranges: Ranges)
             else:
                 new[node] = remake(node, args) if args else node
     return [new[root] for root in roots]
+
+
+def _known_factor(lu: Node) -> Node | None:
+    return lu.args[0].args[1] if lu.op == "lu" and lu.args[0].op == "factored" else None
 
 
 def _from_one_by_erf(node: Node) -> Node | None:

@@ -22,14 +22,14 @@ from logjoint.graph.node import (
     topological,
 )
 from logjoint.graph.ops.elementwise import optimistic
-from logjoint.graph.ops.indexing import flat_positions, gather, is_fixed_gather
+from logjoint.graph.ops.indexing import flat_positions, gather, is_fixed_gather, scatter
 from logjoint.graph.ops.movement import (
     axis_order,
     reshape,
     source_of_reshapes,
     transpose,
 )
-from logjoint.graph.ops.products import matmul
+from logjoint.graph.ops.products import as_product, matmul
 from logjoint.graph.ops.reduction import nan_unless_finite, reduce_sum
 from logjoint.graph.passes.diagonals import diagonal_of, is_diagonal
 from logjoint.graph.strides import positions
@@ -53,7 +53,7 @@ def with_cheapest_products(roots: Sequence[Node]) -> list[Node]:
         return list(roots)
     planner, replacements = _Planner(_count_uses(roots, order)), {}
     for node in order:
-        if node in planner.uses and (quick := planner.product(node) or planner.cells(node)):
+        if node in planner.uses and (quick := planner.cheaper(node)):
             as_written = Node(node.op, node.args, node.shape, node.attr)
             replacements[node] = optimistic(reshape(quick, node.shape), as_written)
     return resolved(roots, replacements)
@@ -68,23 +68,22 @@ def _count_uses(roots: Sequence[Node], order: list[Node]) -> Counter[Node]:
     return uses
 
 
-def _operands(node: Node) -> tuple[Node, Node] | None:
-    """Of a product of two matrices, which may be written as sums along the rows of one."""
-    if node.op == "matmul" and node.ndim == 2:
-        return node.args[0], node.args[1]
-    if node.op == "sum" and node.ndim == 1 and node.attr == (1,) and node.args[0].op == "mul":
-        row, matrix = sorted(node.args[0].args, key=lambda x: x.size)
-        if matrix.shape == node.args[0].shape and (row.size,) == row.shape[-1:] == matrix.shape[1:]:
-            return matrix, reshape(row, (row.size, 1))
-    return None
-
-
 def _turned(x: Node, is_turned: bool) -> Node:
     return transpose(x) if is_turned else x
 
 
+def _is_each(index: Array, count: int) -> bool:
+    return np.array_equal(index, np.arange(count))
+
+
 def _rows_of(x: Node, index: Array) -> Node:
-    return x if np.array_equal(index, np.arange(x.shape[0])) else gather(x, index)
+    return x if _is_each(index, x.shape[0]) else gather(x, index)
+
+
+def _cells(product: Node, rows: Array, columns: Array) -> Node:
+    """A few cells of a product, such as its diagonal, each take a row and a column."""
+    a, b = product.args
+    return reduce_sum(_rows_of(a, rows) * _rows_of(transpose(b), columns), 1)
 
 
 def _in_turn(first: _Plan, second: _Plan) -> _Plan:
@@ -102,8 +101,14 @@ class _Planner:
         self.uses = uses
         self.making, self.plan = cache(self._making), cache(self._plan)
 
-    def product(self, node: Node) -> Node | None:
-        if not (operands := _operands(node)):
+    def cheaper(self, node: Node) -> Node | None:
+        if node.op == "view" or is_fixed_gather(node):
+            return self._picked(node)
+        return self._product(node) or self._masked_sums(node)
+
+    def _product(self, node: Node) -> Node | None:
+        is_product = node.op == "matmul" and node.ndim == 2
+        if not (operands := node.args if is_product else as_product(node)):
             return None
         a, b = operands
         making, own = self.making(a) + self.making(b), a.size * b.shape[1]
@@ -116,19 +121,31 @@ class _Planner:
                 least, best = work, _turned(plan.times(_turned(other, is_turned)), is_turned)
         return best
 
-    def cells(self, node: Node) -> Node | None:
-        """A few cells of a product, such as its diagonal, each take a row and a column."""
-        if node.op != "view" and not is_fixed_gather(node):
-            return None
+    def _picked(self, node: Node) -> Node | None:
         product = source_of_reshapes(table := node.args[0])
-        if product.op != "matmul" or product.ndim != 2 or self.uses[table] * self.uses[product] > 1:
-            return None
-        if _BY_PICKING * node.size > product.size or self.making(product) < _LEAST_WORK:
+        if self.uses[table] > 1 or not self._is_mostly_unread(product, node.size):
             return None
         picked = positions(node.attr, node.shape) if node.op == "view" else flat_positions(node)
-        rows, columns = np.divmod(picked.ravel(), product.shape[1])
-        a, b = product.args
-        return reduce_sum(_rows_of(a, rows) * _rows_of(transpose(b), columns), 1)
+        return _cells(product, *np.divmod(picked.ravel(), product.shape[1]))
+
+    def _masked_sums(self, node: Node) -> Node | None:
+        if node.op != "sum" or node.ndim != 1 or (x := node.args[0]).op != "mul":
+            return None
+        product, mask = sorted(x.args, key=lambda arg: arg.is_constant)
+        if not mask.is_constant or mask.shape != product.shape or self.uses[x] > 1:
+            return None
+        if not self._is_mostly_unread(product, int(np.count_nonzero(mask.attr))):
+            return None
+        places = mask.attr.nonzero()
+        terms = _cells(product, *places) * mask.value[places]
+        kept = places[1 - node.attr[0]]
+        sums = terms if _is_each(kept, node.size) else scatter(terms, kept, node.size)
+        return sum(map(nan_unless_finite, product.args), sums)
+
+    def _is_mostly_unread(self, x: Node, cells_read: int) -> bool:
+        is_own_product = x.op == "matmul" and x.ndim == 2 and self.uses[x] == 1
+        is_few = 0 < _BY_PICKING * cells_read <= x.size
+        return is_own_product and is_few and self.making(x) >= _LEAST_WORK
 
     def _making(self, x: Node, depth: int = _DEEPEST) -> float:
         """The share of the work of making a matrix that falls to one of its readers."""

@@ -73,6 +73,7 @@ _BOUNDS: dict[str, Callable[..., tuple[float, float]]] = {
     **dict.fromkeys(("tanh", "sin", "cos"), lambda a: (-1.0, 1.0)),
     **dict.fromkeys(("tanh_slope", "ndtr"), lambda a: (0.0, 1.0)),
     "logaddexp": lambda a, b: (max(a.lowest, b.lowest), INFINITY),
+    "logsumexp": lambda a: (a.lowest, INFINITY),
     "log": lambda a: (-INFINITY, 0.0 if a.highest <= 1 else INFINITY),
     "log1p": lambda a: (0.0 if a.lowest >= 0 else -INFINITY, INFINITY),
     **dict.fromkeys(
@@ -127,6 +128,8 @@ class Ranges:
         elif node.op in _BOUNDS:
             lowest, highest = _BOUNDS[node.op](*args)
             is_regular &= args[-1].lowest >= _DOMAINS.get(node.op, -INFINITY)
+        elif node.op == "optimistic":
+            return args[0] if args[0].is_regular else _UNKNOWN
         elif node.op == "gather":
             lowest, highest, _ = args[0]
             is_regular &= node.args[1].is_constant

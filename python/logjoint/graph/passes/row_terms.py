@@ -37,6 +37,12 @@ class Term(NamedTuple):
         return repeated(self.weights, self.node.shape).ravel()
 
 
+def with_nodes(terms: list[Term], change: Callable[[list[Node]], list[Node]]) -> list[Term]:
+    """Changes the terms' nodes and their coefficients together, since they may share work."""
+    new = change([x for term in terms for x in (term.coefficient, term.node)])
+    return [Term(new[2 * k], term.weights, new[2 * k + 1]) for k, term in enumerate(terms)]
+
+
 def weights_of_operand(weights: Array, whole: Node, part: Node) -> Array:
     """The weights of an operand, given those of the node that it is broadcast in."""
     if part.shape == whole.shape:

@@ -76,9 +76,9 @@ def cholesky(a: Traced, *, upper: bool = False) -> Traced:
 def _solve(a: Node, b: Node) -> Node:
     """Where a Cholesky factor is tried and there is none, the careful program takes over."""
     general = linalg.solve(a, b)
-    return (
-        optimistic(linalg.solve_by_cholesky(a, b), general) if looks_like_covariance(a) else general
-    )
+    if looks_like_covariance(a):
+        return optimistic(linalg.solve_by_cholesky(linalg.cholesky(a), b), general)
+    return general
 
 
 @implements(np.linalg.solve)
@@ -108,7 +108,7 @@ def _log_of_positive_determinant(matrix: Node) -> Node | None:
         logarithm = shifted.log_determinant()
         return logarithm if is_finite_at_trial_point(logarithm) else None
     if looks_like_covariance(matrix):
-        return 2 * total(Traced(linalg.cholesky(matrix)).diagonal().log()).node
+        return linalg.log_determinant_by_cholesky(linalg.cholesky(matrix))
     return None
 
 

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from logjoint.graph.node import Node, apply, constant, topological
 from logjoint.graph.ops.elementwise import where
 from logjoint.graph.ops.indexing import gather, is_fixed_gather, row_numbers
-from logjoint.graph.ops.movement import broadcast_to, reshape, rows
+from logjoint.graph.ops.movement import broadcast_to, reshape, rows, unstack
 from logjoint.graph.passes.functions.lost_nans import EXACT
 from logjoint.graph.passes.rewrite import rewrite
 
@@ -101,11 +101,13 @@ def _parts(root: Node, read_anyway: set[Node]) -> Parts | None:
             ]
         elif is_whole and node.op == "mul" and not node.args[1].shape:
             stack.append((node.args[0], factor * node.args[1]))
-        elif node.is_constant and node.size > 1 and not _is_narrow(node * factor):
-            return None
         else:
             is_picked = is_fixed_gather(node) and node not in read_anyway
             table, index = node.args if is_picked else (node, None)
+            if node.is_constant and node.size > 1 and not _is_narrow(node * factor):
+                if not (levels := _as_two_levels(node)):
+                    return None
+                table, index = levels
             key, term = (table.shape, index), table * factor
             parts[key] = parts[key] + term if key in parts else term
         if not stack:
@@ -120,6 +122,18 @@ def _is_narrow(data: Node) -> bool:
     return data.is_constant and float(data.value.max()) - float(data.value.min()) < _WIDEST_DATA
 
 
+def _as_two_levels(data: Node) -> tuple[Node, Node] | None:
+    """A table and an index, if the data are a flag such as that of a treatment."""
+    low, high = data.value.min(), data.value.max()
+    is_high = data.value == high
+    is_flag = (is_high | (data.value == low)).all()
+    return (constant([low, high]), constant(is_high)) if is_flag else None
+
+
+def _picked(table: Node, index: Node) -> Node:
+    return where(index, *unstack(table)[::-1]) if table.shape == (2,) else gather(table, index)
+
+
 def _product(parts: Parts) -> Node:
     """Each part counts from its value in the first row, so that large ones that cancel can."""
     firsts = {key: _in_first_row(x, key[1]) for key, x in parts.items()}
@@ -128,7 +142,7 @@ def _product(parts: Parts) -> Node:
     for key, part in sorted(parts.items(), key=lambda item: (item[1].is_constant, item[1].size)):
         if part.size > 1:
             factor = _moderate_exp(part - firsts[key] + (0.0 if factors else start))
-            factors.append(gather(factor, key[1]) if key[1] else factor)
+            factors.append(_picked(factor, key[1]) if key[1] else factor)
     return functools.reduce(Node.__mul__, factors)
 
 

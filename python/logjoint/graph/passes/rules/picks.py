@@ -9,7 +9,7 @@ from operator import add
 import numpy as np
 
 from logjoint.graph.builder import Rule
-from logjoint.graph.node import Array, Node, constant
+from logjoint.graph.node import Array, Node, constant, number
 from logjoint.graph.ops.indexing import (
     flat_positions,
     gather,
@@ -78,6 +78,23 @@ def _added_picks(ranges: Ranges, node: Node) -> Node | None:
     return _as_padded_gathers(sums) or _as_design(ranges, sums)
 
 
+def _picks_times_data(ranges: Ranges, node: Node) -> Node | None:
+    """A matrix that repeats a few values, as one of delays does, is a design on those."""
+    matrix, data = node.args
+    if not data.is_constant or data.shape != (data.size, 1) or node.size < _FEWEST_ROWS:
+        return None
+    weights = data.value.T
+    if matrix.op == "where" and matrix.args[0].is_constant and number(matrix.args[2]) == 0:
+        matrix, weights = matrix.args[1], weights * (matrix.args[0].attr != 0)
+    if matrix.shape != (node.size, data.size) or not _is_picked(matrix):
+        return None
+    table, picked = _as_picks(matrix)
+    row, weights = np.arange(node.size).repeat(data.size), repeated(weights, matrix.shape)
+    sums = PickedSums(table, row, picked.ravel(), weights.ravel(), node.size)
+    product = _as_design(ranges, sums) if table.size < data.size else None
+    return product and reshape(product, node.shape)
+
+
 def _as_padded_gathers(sums: PickedSums) -> Node | None:
     table, row, picked, weight, rows = sums
     counts = np.bincount(row, minlength=rows)
@@ -117,4 +134,8 @@ def _places(row: Array, picked: Array, counts: Array) -> Array:
 
 
 def rules(ranges: Ranges) -> dict[str, list[Rule]]:
-    return {"assemble": [_joined_picks], "scatter": [partial(_added_picks, ranges)]}
+    return {
+        "assemble": [_joined_picks],
+        "scatter": [partial(_added_picks, ranges)],
+        "matmul": [partial(_picks_times_data, ranges)],
+    }

@@ -6,7 +6,7 @@ from logjoint.graph.builder import Rule
 from logjoint.graph.node import Array, Node, constant, make, remake
 from logjoint.graph.ops.indexing import gather
 from logjoint.graph.ops.movement import broadcast_to, reshape, source_of_reshapes
-from logjoint.graph.ops.products import design, matmul
+from logjoint.graph.ops.products import as_product, design, matmul
 from logjoint.graph.ops.reduction import reduce_sum
 from logjoint.graph.passes.affine import multiples, shared_form
 
@@ -61,13 +61,11 @@ def _design(node: Node) -> Node | None:
 
 
 def _sum_along_rows(node: Node) -> Node | None:
-    """`(X * b).sum(axis=1)` is `X @ b`."""
-    (x,) = node.args
-    if x.op != "mul" or x.ndim != 2 or node.attr != (1,) or node.size < _FEWEST_ROWS:
+    """`(X * b).sum(axis=1)` is `X @ b`, and likewise down the columns."""
+    operands = as_product(node)
+    if not operands or not operands[0].is_constant or node.size < _FEWEST_ROWS:
         return None
-    data, row = x.args
-    is_product = data.is_constant and data.shape == x.shape and row.shape[-1:] == (row.size,)
-    return matmul(data, reshape(row, (row.size,))) if is_product and row.size > 1 else None
+    return reshape(matmul(*operands), node.shape)
 
 
 def _product_with_scaled_data(node: Node) -> Node | None:

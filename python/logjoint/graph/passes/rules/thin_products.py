@@ -30,6 +30,7 @@ from logjoint.graph.passes.terms.designs import (
 
 _MOST_DESIGN_COLUMNS, _MOST_SPELT_PRODUCTS = 512, 96
 _WIDEST_BATCHED, _WIDEST_NARROW, _LARGEST_INVERTED = 64, 8, 6
+_WIDE = 8  # columns for each row
 _SMALL_SIZES = range(128, 401)  # below which the other rules do better
 
 
@@ -40,7 +41,8 @@ def _by_design(matrix: Node, b: Node) -> Node | None:
         return reshape(product, (length, 1))
     if count == 1 and inner > _MOST_DESIGN_COLUMNS:
         vector = reshape(b, (inner,))
-        product = sparse_product(matrix, vector) or scattered_product(matrix, vector)
+        forms = (scattered_product, sparse_product)[:: 1 if _WIDE * length < inner else -1]
+        product = forms[0](matrix, vector) or forms[1](matrix, vector)
         product = product or banded_product(matrix, vector) or product_by_routine(matrix, vector)
         return product and reshape(product, (length, 1))
     if (

@@ -1,13 +1,16 @@
 """Cheaper forms of a design matrix: gathers, if it is mostly zeros or repeats, or else a call."""
 
+from functools import partial
+
 import numpy as np
 
-from logjoint.graph.node import Array, Node, constant
-from logjoint.graph.ops.indexing import gather, scatter
+from logjoint.graph.node import Array, Node, constant, resolved
+from logjoint.graph.ops.indexing import gather, is_fixed_gather, row_numbers, scatter
 from logjoint.graph.ops.movement import concatenate, reshape, rows, zeros
 from logjoint.graph.ops.products import design, routine_product
+from logjoint.graph.passes.ranges import Ranges
 from logjoint.graph.passes.rewrite import rewrite
-from logjoint.graph.passes.row_terms import Rows, Term, partition, ranks_in_runs
+from logjoint.graph.passes.row_terms import Rows, Term, partition, ranks_in_runs, with_nodes
 from logjoint.graph.plain import aligned_empty
 
 # A gather and its scatter cost as much as this many dense columns. They cost far less where the
@@ -19,6 +22,7 @@ LARGEST_COPIED_AGAIN = 1 << 14  # for its adjoint, which would fill the cache a 
 _NARROWEST_BANDED, _MOST_BANDS = 96, 8
 MOST_FUSED_COLUMNS, _LARGEST_IN_CACHE = 160, 1 << 21
 _CACHE_LINE = 8
+FEWEST_INDICATORS, _FEWEST_PICKS, _MOST_INDICATOR_CELLS = 8, 32, 1 << 14
 
 
 def with_cheapest_designs(terms: list[Term]) -> list[Term]:
@@ -44,8 +48,24 @@ def with_cheapest_designs(terms: list[Term]) -> list[Term]:
             or product_by_routine(matrix, coefficients)
         )
 
-    nodes = rewrite([term.node for term in terms], cheapest_form)
-    return [term._replace(node=node) for term, node in zip(terms, nodes, strict=True)]
+    return with_nodes(terms, partial(rewrite, change=cheapest_form))
+
+
+def with_designs_for_tiny_tables(terms: list[Term], ranges: Ranges) -> list[Term]:
+    """The converse, for the picks that are left: adding to so few adjoints, each row would wait."""
+
+    def as_design(node: Node) -> Node | None:
+        table, picked = node.args[0], row_numbers(node.args[1])
+        used = np.flatnonzero(np.bincount(picked.ravel()))
+        is_tiny = used.size < FEWEST_INDICATORS and used.size * node.size <= _MOST_INDICATOR_CELLS
+        if table.ndim > 1 or not is_tiny or not ranges[table].is_regular:
+            return None
+        return design(constant((picked[..., None] == used) * 1.0), gather(table, used))
+
+    borders = (Rows([x.node], x.node.shape).border for x in terms if x.node.size >= _FEWEST_PICKS)
+    picks = (x for each in borders for x in each if x.size >= _FEWEST_PICKS and is_fixed_gather(x))
+    designs = {x: found for x in dict.fromkeys(picks) if (found := as_design(x))}
+    return with_nodes(terms, partial(resolved, definitions=designs))
 
 
 def _sample(values: Array) -> Array:
@@ -101,7 +121,7 @@ def scattered_product(matrix: Node, coefficients: Node) -> Node | None:
     # A column of zeros would hide a NaN.
     if not _pays(int(np.count_nonzero(sample)), 2 * sample.size, False) or not values.any(0).all():
         return None
-    row, column = np.nonzero(values)
+    column, row = np.nonzero(values.T)
     return scatter(gather(coefficients, column) * constant(values[row, column]), row, len(values))
 
 

@@ -10,7 +10,16 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from logjoint.graph.node import Array, Node, apply, constant, is_elementwise, not_among, number
+from logjoint.graph.node import (
+    Array,
+    Node,
+    apply,
+    constant,
+    is_elementwise,
+    not_among,
+    number,
+    topological,
+)
 from logjoint.graph.ops.elementwise import where
 from logjoint.graph.ops.indexing import flat_positions, gather, is_fixed_gather
 from logjoint.graph.ops.movement import axis_order, move_axis, reshape, unstack
@@ -20,7 +29,7 @@ from logjoint.graph.passes.ranges import Ranges
 from logjoint.graph.passes.row_terms import Rows, Term, is_guard, weights_of_operand
 from logjoint.graph.passes.terms.cumulative import by_own_category
 from logjoint.graph.passes.terms.data_choices import DataChoices
-from logjoint.graph.passes.terms.designs import with_cheapest_designs
+from logjoint.graph.passes.terms.designs import with_cheapest_designs, with_designs_for_tiny_tables
 from logjoint.graph.passes.terms.guards import without_lone_guards
 from logjoint.graph.passes.terms.idle_roots import without_idle_roots
 from logjoint.graph.passes.terms.moments import match_moments
@@ -33,7 +42,7 @@ from logjoint.graph.passes.terms.total import add_up_terms
 from logjoint.graph.plain import repeated
 from logjoint.graph.strides import placed, positions
 
-_MOST_COEFFICIENTS = 4
+_MOST_COEFFICIENTS, _FEWEST_ROWS = 4, 32
 _MOST_COLUMNS, _SMALLEST_UNSTACKED = 12, 256
 
 
@@ -48,6 +57,7 @@ def regroup_terms(
             terms = without_lone_guards(match_moments(terms), ranges)
         if "rows" in passes:
             terms = rearrange_rows(with_cheapest_designs(terms), ranges)
+            terms = with_designs_for_tiny_tables(terms, ranges)
         terms = without_idle_roots(terms, ranges)
         return add_up_terms(terms, depths, by_products="elementary" in passes)
 
@@ -63,6 +73,9 @@ class _Distributor:
         self.queue: list[tuple[int, int, Node]] = []
         self.pushed = 0
         self.needed: set[Node] = set()  # by the terms that have been found
+        self.hinges = sum(
+            x.op == "softplus" and x.size >= _FEWEST_ROWS for x in topological([root])
+        )
         self.choices = DataChoices(root, ranges)
         self._push(self._unweighted(root))
 
@@ -110,7 +123,7 @@ class _Distributor:
             yield Term(coefficient, weights_of_operand(weights, node, args[2]), args[2])
         elif op == "where" and args[0].is_constant:
             yield from self.choices.split(term)
-        elif op == "softplus" and (signed := _signed(term)):
+        elif op == "softplus" and (signed := _signed(term, self.hinges > 1)):
             # softplus(-x) = softplus(x) - x, so that both outcomes share one.
             x, is_negated = signed
             yield Term(coefficient, weights, apply("softplus", x))
@@ -159,7 +172,7 @@ class _Distributor:
     def _split_product(self, term: Term) -> Iterator[Term]:
         coefficient, weights, node = term
         sign, powers = factors_of(node)
-        sums = [x for x, power in powers.items() if x.op == "sum" and power == 1]
+        sums = [x for x, power in powers.items() if power == 1 and _adds_up_rows(x)]
         varying = {
             x: p for x, p in powers.items() if not x.is_constant and (x.size > 1 or [x] == sums)
         }
@@ -198,7 +211,7 @@ def _axis_of_stack(node: Node) -> int | None:
     return None
 
 
-def _signed(term: Term) -> tuple[Node, Array] | None:
+def _signed(term: Term, has_others: bool) -> tuple[Node, Array] | None:
     """x and where it is negated, if the data decide on a function of x or of -x."""
     (given,) = term.node.args
     is_negated = given.op == "neg"
@@ -208,7 +221,14 @@ def _signed(term: Term) -> tuple[Node, Array] | None:
             if signs.is_constant and rest.shape == x.shape and (np.abs(signs.attr) == 1).all():
                 return rest, (signs.attr < 0) != is_negated
     is_masked = term.weights.size > 1 and not term.weights.all()
-    return (x, np.ones(())) if is_negated and is_masked else None
+    is_some_rows = is_masked or (has_others and x.op in ("add", "sub") and x.size >= _FEWEST_ROWS)
+    return (x, np.ones(())) if is_negated and is_some_rows else None
+
+
+def _adds_up_rows(node: Node, depth: int = 3) -> bool:
+    if node.op in ("add", "sub", "mul", "neg") and not node.shape and depth:
+        return any(_adds_up_rows(arg, depth - 1) for arg in node.args)
+    return node.op == "sum"
 
 
 def _is_product_of_arrays(node: Node) -> bool:

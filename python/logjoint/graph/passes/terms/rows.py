@@ -120,7 +120,7 @@ def _without_idle_rows(cluster: _Cluster, ranges: Ranges) -> list[_Cluster]:
 
 def _merged(cluster: _Cluster) -> _Cluster:
     terms, rows = cluster
-    if not rows.inside or rows.atoms is None:
+    if rows.atoms is None or not (rows.inside or terms[0].node.op == "gather"):
         return cluster
     # Weights rule out logarithms of products, and merging turns broadcasts into gathers.
     has_product = any(term.node.op in LOGARITHMS and not term.weights.ndim for term in terms)
@@ -170,9 +170,9 @@ def _in_table_order(cluster: _Cluster, ranges: Ranges) -> tuple[list[Term], _Clu
 def _by_group(cluster: _Cluster, ranges: Ranges) -> list[Term]:
     if not (indices := cluster.indices):
         return cluster.terms if cluster.rows.atoms else _as_table(cluster)
-    # Two axes are a grid in any order of the rows, which the layouts find.
+    # Two groupings along two axes are a grid in any order of the rows, which the layouts find.
     shape = natural_shape(indices) if len(indices) > 1 else None
-    if shape and len(shape) > 2 and max(shape) >= _SHORTEST_AXIS_FOR_LANES:
+    if shape and len(shape) > 1 + (len(indices) == 2) and max(shape) >= _SHORTEST_AXIS_FOR_LANES:
         return cluster.at(np.arange(cluster.size).reshape(shape))
     is_regular = all(ranges[term.node].is_regular for term in cluster.terms)
     layout = best_layout(indices, cluster.work, may_invent_rows=is_regular)

@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter, defaultdict
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +12,7 @@ from logjoint.graph.ops.indexing import gather
 from logjoint.graph.ops.products import design
 from logjoint.graph.passes.affine import Affine
 from logjoint.graph.passes.picked_sums import PickedSums, picked_sums
-from logjoint.graph.passes.row_terms import Term
+from logjoint.graph.passes.row_terms import Term, with_nodes
 
 _SIGNS = {"add": (1.0, 1.0), "sub": (1.0, -1.0), "neg": (-1.0,)}
 
@@ -40,9 +41,7 @@ def with_joined_designs(terms: list[Term]) -> list[Term]:
             lone = {x for x, _ in summands if x.shape == node.shape and uses[x] == 1}
             if total := _joined(summands, lone):
                 replacements[node] = total
-    return [
-        x._replace(node=new) for x, new in zip(terms, substitute(roots, replacements), strict=True)
-    ]
+    return with_nodes(terms, partial(substitute, replacements=replacements))
 
 
 def _joined(summands: list[tuple[Node, float]], lone: set[Node]) -> Node | None:
