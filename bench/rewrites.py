@@ -17,6 +17,7 @@ from . import (
     table_spellings,
 )
 from .native import gradient_seconds
+from .spellings import Spellings
 from .timing import duration, print_table
 
 GOAL, TURNS, SECONDS_IN_TURN = 1.5, 20, 0.01
@@ -32,10 +33,10 @@ _MODULES = (
 GROUPS = {name: group for module in _MODULES for name, group in module.GROUPS.items()}
 
 
-def measure(group: str) -> list[list[object]]:
+def measure(group: str, ways: Spellings, turns: int = TURNS) -> list[list[object]]:
     """One row for each spelling, after checking that all have the same log density."""
     results, points, expected = [], [], None
-    for name, bind in GROUPS[group]().items():
+    for name, bind in ways.items():
         start = perf_counter()
         density = lj.LogDensityFunction(bind())
         density.value_and_grad(np.zeros(density.dimension))
@@ -48,14 +49,14 @@ def measure(group: str) -> list[list[object]]:
         np.testing.assert_allclose(np.diff(density(points)), expected, rtol=1e-8, err_msg=message)
         results.append((name, density, set_up))
     # In turns, so that a slow spell of the machine does not fall on one spelling alone.
-    turns = [
+    seconds = [
         [gradient_seconds(density, points[0], SECONDS_IN_TURN) for _, density, _ in results]
-        for _ in range(TURNS)
+        for _ in range(turns)
     ]
-    times = np.min(turns, axis=0).tolist()
+    times = np.min(seconds, axis=0).tolist()
     return [
-        [f"{group}: {name}", duration(set_up), duration(seconds), seconds / min(times)]
-        for (name, _, set_up), seconds in zip(results, times, strict=True)
+        [f"{group}: {name}", duration(set_up), duration(own), own / min(times)]
+        for (name, _, set_up), own in zip(results, times, strict=True)
     ]
 
 
@@ -63,7 +64,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m bench.rewrites", description=__doc__)
     parser.add_argument("--models", nargs="+", choices=GROUPS, default=list(GROUPS))
     models = parser.parse_args().models
-    rows = [row for group in models for row in measure(group)]
+    rows = [row for group in models for row in measure(group, GROUPS[group]())]
     print_table("One value and gradient from C", ["spelling", "set-up", "gradient", "x best"], rows)
     within = sum(ratio <= GOAL for *_, ratio in rows)
     print(f"\n{within} of {len(rows)} spellings are within {GOAL}x of the best")

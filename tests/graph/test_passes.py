@@ -162,7 +162,7 @@ def test_indicator_columns_become_gathers(levels):
     density = density_of(
         lambda x: lj.sample("y", lj.Poisson(log_rate=matrix @ x), obs=HITS), levels + 2
     )
-    assert "[row, 2]" not in density.explain() and "matmul" not in density.explain()
+    assert "[row, 12]" not in density.explain() and "matmul" not in density.explain()
     x = RNG.normal(size=levels + 2) / 3
     value, gradient = density.value_and_grad(x)
     assert value == pytest.approx(stats.poisson.logpmf(HITS, np.exp(matrix @ x)).sum(), rel=1e-12)

@@ -26,6 +26,7 @@ from logjoint.graph.passes.rewrite import rewrite
 from logjoint.graph.passes.rules import (
     bounded,
     gathers,
+    indicators,
     picks,
     products,
     scatters,
@@ -67,10 +68,13 @@ def _reordered(roots: Sequence[Node], passes: Passes) -> Sequence[Node]:
     return with_cheapest_products(roots) if "products" in passes else roots
 
 
-def _rules(passes: Passes, ranges: Ranges, of_adjoints: bool = False) -> dict[str, list[Rule]]:
+def _rules(
+    passes: Passes, ranges: Ranges, of_adjoints: bool = False, with_indices: bool = False
+) -> dict[str, list[Rule]]:
     tables: list[dict[str, list[Rule]]] = []
     if "simplify" in passes:
         finite = bounded.rules(ranges, of_adjoints)
+        tables += [indicators.rules(ranges)] if with_indices else []
         tables += [finite, transposes.RULES, gathers.RULES, scatters.RULES]
         tables += [products.RULES, simplify.RULES, waves.RULES]
         tables += [] if of_adjoints else [picks.rules(ranges)]
@@ -95,7 +99,7 @@ def function_program(
 ) -> Program:
     passes &= _ALSO_WHEN_CAREFUL if careful else ALL_PASSES
     ranges, outputs = Ranges(), _reordered(outputs, passes)
-    with Builder(_rules(passes, ranges)):
+    with Builder(_rules(passes, ranges, with_indices=True)):
         outputs = expand(outputs, _care(passes), is_density=False, ranges=ranges)
         if "elementary" in passes:
             outputs = rewrite(outputs, elementary.for_functions)
@@ -121,8 +125,9 @@ def density_program(
     # Before a family sees the product, and again once logarithms have stopped using the factors.
     merged = merge_exponentials if "simplify" in passes else list
     (log_density,) = merged(_reordered([log_density], passes))
-    with Builder(_rules(passes, ranges)) as builder:
+    with Builder(_rules(passes, ranges, with_indices=True)) as builder:
         (value,) = expand([log_density], _care(passes), is_density=True, ranges=ranges)
+        builder.rules = _rules(passes, ranges)  # Later passes make designs on purpose.
         (value,) = merged([value])
         if "scans" in passes and not points:
             value = with_sparse_scans(value, ranges)

@@ -144,7 +144,7 @@ def _spell_out(name: str, args: Sequence[Node], ranges: Ranges, is_density: bool
                 node = _spell_out(op.removeprefix("formula:"), given, ranges, is_density)
             else:
                 node = _divide(*given) if op == "div" else _on_exponents(apply(op, *given))
-            proven = ranges.proves(node.args[0] if node.op == "broadcast" else node)
+            proven = ranges.proves(node)
             made[step] = node if proven is None or op == "argument" else constant(float(proven))
         return made[step]
 

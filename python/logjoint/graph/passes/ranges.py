@@ -6,6 +6,7 @@ from operator import attrgetter
 from typing import NamedTuple
 
 from logjoint.graph.node import Node, not_among, number
+from logjoint.graph.ops.indexing import is_fixed_gather
 from logjoint.graph.ops.movement import is_tiled
 
 INFINITY = math.inf
@@ -150,6 +151,8 @@ class Ranges:
 
     def proves(self, condition: Node) -> bool | None:
         """Whether a comparison holds everywhere, fails everywhere, or cannot be told."""
+        if condition.op == "broadcast" or is_fixed_gather(condition):
+            return self.proves(condition.args[0])
         if condition.op == "where":
             first, second = map(self.proves, condition.args[1:])
             return first if first == second else None

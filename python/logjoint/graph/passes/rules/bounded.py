@@ -3,17 +3,12 @@
 from functools import partial
 from itertools import permutations, product
 
-import numpy as np
-
 from logjoint.graph.builder import Rule
-from logjoint.graph.node import Node, apply, number, remake
-from logjoint.graph.ops.indexing import gather
-from logjoint.graph.ops.movement import broadcast_to, pick, zeros
+from logjoint.graph.node import Node, apply, number
+from logjoint.graph.ops.movement import broadcast_to, zeros
 from logjoint.graph.passes.factors import factors_of, product_of
 from logjoint.graph.passes.ranges import Ranges
-from logjoint.graph.passes.rules.picks import gather_or_zero
 from logjoint.graph.passes.rules.scatters import only_at
-from logjoint.graph.passes.terms.designs import FEWEST_INDICATORS
 
 _FEWEST_ROWS = 32
 
@@ -117,61 +112,6 @@ def _idle_floor(ranges: Ranges, node: Node) -> Node | None:
     return x if number(floor) == 0 and x.shape == node.shape and ranges[x].lowest >= 0 else None
 
 
-def _indicators(ranges: Ranges, node: Node) -> Node | None:
-    """A design with at most one 1 and one -1 in each row only picks coefficients."""
-    values, coefficients = node.args[0].attr, node.args[1]
-    first_row = values[(0,) * node.ndim]
-    if coefficients.size < FEWEST_INDICATORS or np.abs(first_row).sum() not in (0, 1, 2):
-        return None
-    places = [x for sign in (1, -1) if (x := values == sign).any() or sign == 1]
-    is_set = [x.any(axis=-1) for x in places]
-    if coefficients.size < FEWEST_INDICATORS * len(places) or not ranges[coefficients].is_regular:
-        return None
-    if np.count_nonzero(values) != np.count_nonzero(is_set):
-        return None
-    first, *second = (
-        gather_or_zero(coefficients, np.where(has_one, x.argmax(axis=-1), -1))
-        for x, has_one in zip(places, is_set, strict=True)
-    )
-    return first - second[0] if second else first
-
-
-def _rows_by_indicators(ranges: Ranges, node: Node) -> Node | None:
-    """A matrix with one 1 in each row picks rows of another."""
-    data, table = node.args
-    if not data.is_constant or node.ndim != 2 or node.shape[0] < _FEWEST_ROWS or 1 in table.shape:
-        return None
-    is_one = data.attr == 1
-    if np.count_nonzero(data.attr) != len(is_one) or not is_one.any(axis=1).all():
-        return None
-    return gather(table, is_one.argmax(axis=1)) if ranges[table].is_regular else None
-
-
-def _one_of_each_row(ranges: Ranges, node: Node) -> Node | None:
-    """A sum along rows of which a mask leaves one element."""
-    (x,) = node.args
-    if x.op != "mul" or x.ndim != 2 or node.attr != (1,) or node.size < _FEWEST_ROWS:
-        return None
-    picks, mask = x.args
-    if picks.op != "gather" or not mask.is_constant or mask.shape != picks.shape:
-        return None
-    if (np.count_nonzero(mask.attr, axis=1) != 1).any() or not ranges[picks].is_regular:
-        return None
-    cells = np.flatnonzero(mask.attr)
-    return pick(picks, cells) * mask.value.ravel()[cells]
-
-
-def _sums_of_chosen(ranges: Ranges, node: Node) -> Node | None:
-    """A mask that chooses from one vector for each row is a matrix of 0 and 1."""
-    (x,) = node.args
-    if x.op != "where" or not x.args[0].is_constant or number(x.args[2]) != 0 or node.ndim != 1:
-        return None
-    mask, chosen, _ = x.args
-    if mask.shape != x.shape or chosen.size == x.size or not ranges[chosen].is_regular:
-        return None
-    return remake(node, [chosen * (mask.attr != 0)])
-
-
 def _root_of_squares(ranges: Ranges, node: Node) -> Node | None:
     """A scale that went by way of a variance or a precision."""
     sign, powers = factors_of(node.args[0])
@@ -193,9 +133,6 @@ def _never_negative(ranges: Ranges, node: Node) -> Node | None:
 
 _FOR_VALUES = {
     "less": [_never_negative],
-    "design": [_indicators],
-    "matmul": [_rows_by_indicators],
-    "sum": [_one_of_each_row, _sums_of_chosen],
     "mul": [_switched_off, _mostly_switched_off, _cancelled],
     "log": [_log_of_factors],
     "sqrt": [_root_of_squares],

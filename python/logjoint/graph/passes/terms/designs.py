@@ -22,7 +22,7 @@ LARGEST_COPIED_AGAIN = 1 << 14  # for its adjoint, which would fill the cache a 
 _NARROWEST_BANDED, _MOST_BANDS = 96, 8
 MOST_FUSED_COLUMNS, _LARGEST_IN_CACHE = 160, 1 << 21
 _CACHE_LINE = 8
-FEWEST_INDICATORS, _FEWEST_PICKS, _MOST_INDICATOR_CELLS = 8, 32, 1 << 14
+_LARGEST_TINY, _FEWEST_PICKS, _MOST_INDICATOR_CELLS = 7, 12, 1 << 14
 
 
 def with_cheapest_designs(terms: list[Term]) -> list[Term]:
@@ -57,8 +57,8 @@ def with_designs_for_tiny_tables(terms: list[Term], ranges: Ranges) -> list[Term
     def as_design(node: Node) -> Node | None:
         table, picked = node.args[0], row_numbers(node.args[1])
         used = np.flatnonzero(np.bincount(picked.ravel()))
-        is_tiny = used.size < FEWEST_INDICATORS and used.size * node.size <= _MOST_INDICATOR_CELLS
-        if table.ndim > 1 or not is_tiny or not ranges[table].is_regular:
+        is_tiny = table.ndim == 1 and is_tiny_table(used.size, node.size)
+        if not is_tiny or not ranges[table].is_regular:
             return None
         return design(constant((picked[..., None] == used) * 1.0), gather(table, used))
 
@@ -68,7 +68,11 @@ def with_designs_for_tiny_tables(terms: list[Term], ranges: Ranges) -> list[Term
     return with_nodes(terms, partial(resolved, definitions=designs))
 
 
-def _sample(values: Array) -> Array:
+def is_tiny_table(levels: int, rows: int) -> bool:
+    return levels <= _LARGEST_TINY and levels * rows <= _MOST_INDICATOR_CELLS
+
+
+def sample_of_rows(values: Array) -> Array:
     return values[:: max(len(values) // _ROWS_SAMPLED, 1)]
 
 
@@ -90,7 +94,7 @@ def sparse_product(matrix: Node, coefficients: Node, has_runs: bool = False) -> 
     values = matrix.attr
     if values.ndim != 2 or len(values) < 2 * COLUMNS_PER_GATHER:
         return None
-    sample = _sample(values)
+    sample = sample_of_rows(values)
     if not _pays(1, values.shape[1], has_runs) or np.count_nonzero(sample) * 2 > sample.size:
         return None
     is_set = values != 0
@@ -117,7 +121,7 @@ def sparse_product(matrix: Node, coefficients: Node, has_runs: bool = False) -> 
 
 def scattered_product(matrix: Node, coefficients: Node) -> Node | None:
     """A few long rows that each add up their own part of a vector, entry by entry."""
-    values, sample = matrix.attr, _sample(matrix.attr)
+    values, sample = matrix.attr, sample_of_rows(matrix.attr)
     # A column of zeros would hide a NaN.
     if not _pays(int(np.count_nonzero(sample)), 2 * sample.size, False) or not values.any(0).all():
         return None
@@ -130,7 +134,7 @@ def _without_repeats(matrix: Node, coefficients: Node, has_runs: bool) -> Node |
     values, count = matrix.attr, matrix.shape[0]
     if not _pays(1, values.shape[1], has_runs) or count < 2 * _SHORTEST_MEAN_RUN:
         return None
-    sample = np.sort(_sample(values), axis=0)
+    sample = np.sort(sample_of_rows(values), axis=0)
     has_few = (sample[1:] != sample[:-1]).sum(axis=0) < len(sample) / 4
     for repeats in [np.ones_like(has_few), has_few][: 2 - has_few.all()]:
         if not _pays(1, int(repeats.sum()), has_runs):

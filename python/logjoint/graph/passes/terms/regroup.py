@@ -35,9 +35,9 @@ from logjoint.graph.passes.terms.idle_roots import without_idle_roots
 from logjoint.graph.passes.terms.moments import match_moments
 from logjoint.graph.passes.terms.rows import rearrange_rows
 from logjoint.graph.passes.terms.running_totals import by_steps
-from logjoint.graph.passes.terms.shared_tables import with_joined_designs
 from logjoint.graph.passes.terms.signs import with_one_sign_by_row
 from logjoint.graph.passes.terms.squares import collapse_squares
+from logjoint.graph.passes.terms.summands import with_joined_designs
 from logjoint.graph.passes.terms.total import add_up_terms
 from logjoint.graph.plain import repeated
 from logjoint.graph.strides import placed, positions

@@ -1,20 +1,24 @@
 """Orders for a term's rows in which what a group shares is read, and added to, once for many."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from logjoint.graph.node import Array, Shape
 from logjoint.graph.passes.row_terms import Partition, partition, ranks_in_runs
+from logjoint.graph.passes.terms.designs import COLUMNS_PER_GATHER, is_tiny_table
 
 _RUNS_IN_BLOCK = 256
 _RUN_LENGTHS = (2, 3, 4, 6, 8, 12, 16, 24, 32, 64, 128)
 _SHORTEST_ALONG_LANES, _LONGEST_NATURAL_AXIS = 32, 1 << 16
 # In cycles for a row: a gather with its scatter, and a share in a run's.
-GATHER, _IN_RUN = 3.5, 0.3
+GATHER, _IN_RUN, _LEAST_IN_RUNS = 3.5, 0.3, 1.2
 _RUN_ALONG_LANES = 12  # to start it, and to add its lanes up
+_FOR_RUNS = 300  # once, for the loops that pick for the runs and add their adjoints up
+
+Picks = list[tuple[Array, float]]  # each index, and what a row pays for it outside a run
 
 
 class Layout(NamedTuple):
@@ -32,19 +36,24 @@ def best_layout(indices: list[Array], work: float, may_invent_rows: bool) -> Lay
     count = len(indices[0])
     distinct = {(x.ctypes.data, x.strides): x for x in indices}.values()
     groupings = [groups for x in distinct if (groups := partition([x], count, count / 2))]
-    least, runs = 0.9 * count * (work + GATHER * len(indices)), None
+    picks = [(x, _cost_of_pick(x)) for x in indices]
+    least, runs = 0.9 * count * _cost_of_row(work, picks, []), None
     has_few_cells = len(groupings) > 1 and math.prod(len(x.first) for x in groupings) < count
     joint = partition([x.group for x in groupings], count, count / 4) if has_few_cells else None
     for groups in [*groupings, joint] if joint else groupings:
-        for cost, length in _costs_in_runs(groups, indices, work):
+        for cost, length in _costs_in_runs(groups, picks, work):
             if cost < least:
                 least, runs = cost, (groups, length)
     if crossed := _crossed(groupings):
-        steady = sum(any(groups.decides(x) for groups in crossed) for x in indices)
-        grid = _grid(*crossed, least / _cost_of_row(work, len(indices), steady))
+        grid = _grid(*crossed, least / _cost_of_row(work, picks, crossed))
         if grid and (may_invent_rows or grid.is_real.all()):
             return grid
     return runs and _in_runs(*runs)
+
+
+def are_best_as_designs(indices: list[Array]) -> bool:
+    """Whether the tables are so small, and the rows so few, that no layout could gain."""
+    return len(indices[0]) * (sum(map(_cost_of_pick, indices)) - _LEAST_IN_RUNS) < 2 * _FOR_RUNS
 
 
 def natural_shape(indices: list[Array]) -> Shape | None:
@@ -62,21 +71,27 @@ def natural_shape(indices: list[Array]) -> Shape | None:
     return shape
 
 
-def _cost_of_row(work: float, gathers: int, steady: int) -> float:
-    return work + GATHER * (gathers - steady) + _IN_RUN * steady
+def _cost_of_pick(index: Array) -> float:
+    levels = int(np.count_nonzero(np.bincount(index)))
+    return GATHER * levels / COLUMNS_PER_GATHER if is_tiny_table(levels, len(index)) else GATHER
 
 
-def _costs_in_runs(
-    groups: Partition, indices: list[Array], work: float
-) -> Iterator[tuple[float, int]]:
-    steady = sum(map(groups.decides, indices))
-    by_row, sizes = _cost_of_row(work, len(indices), steady), np.bincount(groups.group)
+def _cost_of_row(work: float, picks: Picks, steady: Sequence[Partition]) -> float:
+    return work + sum(_IN_RUN if any(by.decides(x) for by in steady) else own for x, own in picks)
+
+
+def _costs_in_runs(groups: Partition, picks: Picks, work: float) -> Iterator[tuple[float, int]]:
+    steady = sum(groups.decides(x) for x, _ in picks)
+    by_row, sizes = _cost_of_row(work, picks, [groups]), np.bincount(groups.group)
     for length in _RUN_LENGTHS:
         runs = int((-(-sizes // length)).sum())
         # Lanes run across the runs and leave a short last register, or along a long run.
         across = (runs + 8) * (length * by_row + GATHER * steady)
         along = runs * (length * by_row + GATHER * steady + _RUN_ALONG_LANES)
-        yield min(across, along) if length >= _SHORTEST_ALONG_LANES else across, length
+        yield (
+            _FOR_RUNS + (min(across, along) if length >= _SHORTEST_ALONG_LANES else across),
+            length,
+        )
 
 
 def _in_runs(groups: Partition, length: int) -> Layout:

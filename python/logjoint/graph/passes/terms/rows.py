@@ -19,7 +19,8 @@ from logjoint.graph.passes.row_terms import (
     is_guard,
     partition,
 )
-from logjoint.graph.passes.terms.row_layouts import best_layout, natural_shape
+from logjoint.graph.passes.terms.row_layouts import are_best_as_designs, best_layout, natural_shape
+from logjoint.graph.passes.terms.summands import with_effects_by_cell
 from logjoint.graph.passes.terms.table_order import bands_among
 
 _FEWEST_ROWS = 32
@@ -78,7 +79,7 @@ def rearrange_rows(terms: list[Term], ranges: Ranges) -> list[Term]:
     result = [term for term, large in zip(terms, is_large, strict=True) if not large]
     for cluster in _clusters(term for term, large in zip(terms, is_large, strict=True) if large):
         for part in _without_idle_rows(cluster, ranges):
-            ordered, rest = _in_table_order(_merged(part), ranges)
+            ordered, rest = _in_table_order(_by_cell(_merged(part)), ranges)
             result += ordered + (_by_group(rest, ranges) if rest else [])
     return result
 
@@ -133,6 +134,13 @@ def _merged(cluster: _Cluster) -> _Cluster:
     nodes = rows.remade([term.node for term in terms], lambda atom: atom.at(equal.first))
     totals = [np.bincount(equal.group, term.flat_weights()) for term in terms]
     return _Cluster.of(_with_rows(terms, nodes, totals))
+
+
+def _by_cell(cluster: _Cluster) -> _Cluster:
+    indices = cluster.indices
+    if len(indices) < 2 or are_best_as_designs(indices):
+        return cluster
+    return _Cluster.of(with_effects_by_cell(cluster.terms))
 
 
 def _fills_grid(cluster: _Cluster) -> bool:

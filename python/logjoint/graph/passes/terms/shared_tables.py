@@ -1,61 +1,16 @@
-"""Several picks from one table in each row, or several designs on it, become one design."""
+"""Several picks from one table in each row of a residual become one design."""
 
 import math
-from collections import Counter, defaultdict
-from functools import partial
+from collections import defaultdict
 from typing import NamedTuple
 
 import numpy as np
 
-from logjoint.graph.node import Array, Node, Shape, constant, substitute, topological
+from logjoint.graph.node import Array, Node, Shape, constant
 from logjoint.graph.ops.indexing import gather
 from logjoint.graph.ops.products import design
 from logjoint.graph.passes.affine import Affine
 from logjoint.graph.passes.picked_sums import PickedSums, picked_sums
-from logjoint.graph.passes.row_terms import Term, with_nodes
-
-_SIGNS = {"add": (1.0, 1.0), "sub": (1.0, -1.0), "neg": (-1.0,)}
-
-
-def with_joined_designs(terms: list[Term]) -> list[Term]:
-    """`A @ b - B @ b` is `(A - B) @ b`, unless either product is needed by itself too."""
-    roots = [term.node for term in terms]
-    order = topological(roots)
-    on_each = Counter((x.shape, x.args[1]) for x in order if x.op == "design")
-    if max(on_each.values(), default=0) < 2:
-        return terms
-    uses = Counter([*roots, *(arg for node in order for arg in node.args)])
-
-    replacements: dict[Node, Node] = {}
-    inner: set[Node] = set()
-    for node in reversed(order):
-        if node.op in _SIGNS and node.shape and node not in inner:
-            summands, pending = [], [(node, 1.0)]
-            while pending:
-                x, sign = pending.pop()
-                if x is node or (x.op in _SIGNS and x.shape == node.shape and uses[x] == 1):
-                    inner.add(x)
-                    pending += zip(x.args, (sign * own for own in _SIGNS[x.op]), strict=True)
-                else:
-                    summands.append((x, sign))
-            lone = {x for x, _ in summands if x.shape == node.shape and uses[x] == 1}
-            if total := _joined(summands, lone):
-                replacements[node] = total
-    return with_nodes(terms, partial(substitute, replacements=replacements))
-
-
-def _joined(summands: list[tuple[Node, float]], lone: set[Node]) -> Node | None:
-    on_each: dict[Node, list[tuple[Node, float]]] = defaultdict(list)
-    others: list[tuple[Node, float]] = []
-    for x, sign in summands:
-        (on_each[x.args[1]] if x.op == "design" and x in lone else others).append((x, sign))
-    if max(map(len, on_each.values()), default=0) < 2:
-        return None
-    first, *rest = (
-        design(constant(sum(sign * x.args[0].value for x, sign in parts)), table)
-        for table, parts in on_each.items()
-    )
-    return sum([*rest, *(x * sign for x, sign in others)], first)
 
 
 class SharedTable(NamedTuple):

@@ -122,19 +122,30 @@ def _factor_of_each(powers: Powers, shape: Shape, groups: Partition) -> Node:
 
 def _plan(affine: Affine, factors: list[Node], shape: Shape) -> _Plan | None:
     """None unless the triangular factors would be less work than the rows."""
-    count = math.prod(shape)
     grouped = [x for x in affine if x and x.size > 1 and x.op != "design"]
-    groups = _groups_of([*grouped, *factors], shape)
-    crossed: dict[Node, Partition] = {}
-    if not factors and (groups is None or len(grouped) * len(groups.first) > count / 1.5):
-        groups, crossed = _finest_and_crossed(grouped, shape)
-        grouped = [x for x in grouped if x not in crossed]
-    if groups is None:
-        return None
+    choices = [(_groups_of([*grouped, *factors], shape), dict[Node, Partition]())]
+    if not factors and len(grouped) > 1:
+        choices.append(_finest_and_crossed(grouped, shape))
+    plans = (
+        _planned(affine, bool(factors), groups, [x for x in grouped if x not in crossed], crossed)
+        for groups, crossed in choices
+        if groups
+    )
+    return min(filter(None, plans), key=lambda plan: plan.cost, default=None)
+
+
+def _planned(
+    affine: Affine,
+    has_factors: bool,
+    groups: Partition,
+    grouped: list[Node],
+    crossed: dict[Node, Partition],
+) -> _Plan | None:
+    count = len(groups.group)
     plain_width = sum(x.args[1].size if x and x.op == "design" else 1 for x in affine)
     width = plain_width + sum(len(each.first) - 1 for each in crossed.values())
     # A factor that differs by group makes every column one of the group's.
-    by_group_width = width if factors else len(grouped)
+    by_group_width = width if has_factors else len(grouped)
     rows_left = by_group_width * len(groups.first)
     if width > min(_MOST_COLUMNS, count / 2) or rows_left > count / 1.5:
         return None

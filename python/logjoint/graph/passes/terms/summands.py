@@ -1,0 +1,105 @@
+"""Joins those summands of a linear predictor that are cheaper together."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable
+from functools import partial
+
+from logjoint.graph.node import Array, Node, constant, resolved, topological
+from logjoint.graph.ops.indexing import gather, is_fixed_gather, row_numbers
+from logjoint.graph.ops.products import design
+from logjoint.graph.passes.row_terms import Partition, Term, partition, with_nodes
+
+_SIGNS = {"add": (1.0, 1.0), "sub": (1.0, -1.0), "neg": (-1.0,)}
+_FEWEST_ROWS_IN_CELL = 6
+
+Summands = list[tuple[Node, float]]  # with their signs
+# Given a sum's summands, and those of its shape that nothing else uses.
+Join = Callable[[Summands, set[Node]], Node | None]
+
+
+def with_joined_designs(terms: list[Term]) -> list[Term]:
+    """`A @ b - B @ b` is `(A - B) @ b`, unless either product is needed by itself too."""
+    order = topological(term.node for term in terms)
+    on_each = Counter((x.shape, x.args[1]) for x in order if x.op == "design")
+    has_pair = max(on_each.values(), default=0) > 1
+    return _with_sums_joined(terms, order, _one_design) if has_pair else terms
+
+
+def with_effects_by_cell(terms: list[Term]) -> list[Term]:
+    """The effects of several factors are added up once for each cell, which a row then picks."""
+    return _with_sums_joined(terms, topological(term.node for term in terms), _fewest_picks)
+
+
+def _with_sums_joined(terms: list[Term], order: list[Node], join: Join) -> list[Term]:
+    uses = Counter([*(term.node for term in terms), *(arg for x in order for arg in x.args)])
+    replacements: dict[Node, Node] = {}
+    inner: set[Node] = set()
+    for node in reversed(order):
+        if node.op in _SIGNS and node.shape and node not in inner:
+            summands, pending = [], [(node, 1.0)]
+            while pending:
+                x, sign = pending.pop()
+                if x is node or (x.op in _SIGNS and x.shape == node.shape and uses[x] == 1):
+                    inner.add(x)
+                    pending += zip(x.args, (sign * own for own in _SIGNS[x.op]), strict=True)
+                else:
+                    summands.append((x, sign))
+            lone = {x for x, _ in summands if x.shape == node.shape and uses[x] == 1}
+            if total := join(summands, lone):
+                replacements[node] = total
+    return with_nodes(terms, partial(resolved, definitions=replacements))
+
+
+def _total(summands: Summands) -> Node:
+    first, *rest = (x * sign for x, sign in summands)
+    return sum(rest, first)
+
+
+def _one_design(summands: Summands, lone: set[Node]) -> Node | None:
+    on_each: dict[Node, Summands] = defaultdict(list)
+    others: Summands = []
+    for x, sign in summands:
+        (on_each[x.args[1]] if x.op == "design" and x in lone else others).append((x, sign))
+    if max(map(len, on_each.values()), default=0) < 2:
+        return None
+    designs = (
+        design(constant(sum(sign * x.args[0].value for x, sign in parts)), table)
+        for table, parts in on_each.items()
+    )
+    return _total([*((x, 1.0) for x in designs), *others])
+
+
+def _fewest_picks(summands: Summands, lone: set[Node]) -> Node | None:
+    picks = [x for x in summands if x[0] in lone and x[0].ndim == 1 and is_fixed_gather(x[0])]
+    if len(picks) < 2 or len(groups := _by_shared_cells(picks)) in (0, len(picks)):
+        return None
+    joined, scalars = Summands(), [each for each in summands if not each[0].shape]
+    for cells, members in groups:
+        by_cell = [(gather(x.args[0], _index(x)[cells.first]), sign) for x, sign in members]
+        table = _total(by_cell if joined else by_cell + scalars)
+        joined.append((gather(table, cells.group), 1.0))
+    return _total([*joined, *(each for each in summands if each[0].shape and each not in picks)])
+
+
+def _index(pick: Node) -> Array:
+    return row_numbers(pick.args[1])
+
+
+def _by_shared_cells(picks: Summands) -> list[tuple[Partition, Summands]]:
+    """All together if they make few cells, or else each with those that it is nested in.
+
+    Nothing if the rows of one seldom repeat.
+    """
+    count = picks[0][0].size
+    if cells := partition([_index(x) for x, _ in picks], count, count / _FEWEST_ROWS_IN_CELL):
+        return [(cells, picks)]
+    groups: list[tuple[Partition, Summands]] = []
+    for each in sorted(picks, key=lambda each: -each[0].args[0].size):
+        index = _index(each[0])
+        if members := next((own for cells, own in groups if cells.decides(index)), None):
+            members.append(each)
+        elif cells := partition([index], count, count / 2):
+            groups.append((cells, [each]))
+        else:
+            return []
+    return groups
