@@ -8,12 +8,15 @@ import functools
 import math
 from collections.abc import Sequence
 
+import numpy as np
+
 from logjoint.graph.node import Node, apply, constant, topological
 from logjoint.graph.ops.elementwise import where
 from logjoint.graph.ops.indexing import gather, is_fixed_gather, row_numbers
 from logjoint.graph.ops.movement import broadcast_to, reshape, rows, unstack
 from logjoint.graph.passes.functions.lost_nans import EXACT
 from logjoint.graph.passes.rewrite import rewrite
+from logjoint.graph.passes.terms.designs import as_tiny_design, is_tiny_table
 
 _FUNCTIONS = ("exp", "softplus", "expit")
 _FEWEST_ROWS, _FEWEST_ROWS_FOR_A_SHIFT, _MOST_TERMS = 64, 8, 16
@@ -102,8 +105,7 @@ def _parts(root: Node, read_anyway: set[Node]) -> Parts | None:
         elif is_whole and node.op == "mul" and not node.args[1].shape:
             stack.append((node.args[0], factor * node.args[1]))
         else:
-            is_picked = is_fixed_gather(node) and node not in read_anyway
-            table, index = node.args if is_picked else (node, None)
+            table, index = (node not in read_anyway and _as_pick(node)) or (node, None)
             if node.is_constant and node.size > 1 and not _is_narrow(node * factor):
                 if not (levels := _as_two_levels(node)):
                     return None
@@ -122,6 +124,17 @@ def _is_narrow(data: Node) -> bool:
     return data.is_constant and float(data.value.max()) - float(data.value.min()) < _WIDEST_DATA
 
 
+def _as_pick(node: Node) -> tuple[Node, Node] | None:
+    """A table and an index, if the node is a gather or a design of a few indicators."""
+    if is_fixed_gather(node):
+        return node.args[0], node.args[1]
+    if node.op != "design" or not is_tiny_table(node.args[1].size, node.size):
+        return None
+    index, table = node.args[0].attr.argmax(axis=-1), node.args[1]
+    is_indicators = np.array_equal(node.args[0].attr, np.eye(table.size)[index])
+    return (table, constant(index)) if is_indicators else None
+
+
 def _as_two_levels(data: Node) -> tuple[Node, Node] | None:
     """A table and an index, if the data are a flag such as that of a treatment."""
     low, high = data.value.min(), data.value.max()
@@ -131,7 +144,9 @@ def _as_two_levels(data: Node) -> tuple[Node, Node] | None:
 
 
 def _picked(table: Node, index: Node) -> Node:
-    return where(index, *unstack(table)[::-1]) if table.shape == (2,) else gather(table, index)
+    if table.shape == (2,):
+        return where(index, *unstack(table)[::-1])
+    return as_tiny_design(table, row_numbers(index)) or gather(table, index)
 
 
 def _product(parts: Parts) -> Node:

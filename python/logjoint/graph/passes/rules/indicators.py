@@ -3,7 +3,7 @@
 What is picked has to be finite, since the zeros of the matrix would have passed a NaN on.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 
 import numpy as np
@@ -62,6 +62,19 @@ def _by_factors(ranges: Ranges, node: Node) -> Node | None:
     return reshape(sum(parts[1:], parts[0]), node.shape)
 
 
+def _without_intercept(node: Node) -> Node | None:
+    """A first column of ones need not be read."""
+    matrix, column = node.args
+    if not matrix.is_constant or matrix.ndim != 2 or node.size < _FEWEST_ROWS:
+        return None
+    values, coefficients = matrix.attr, reshape(column, (column.size,))
+    is_tall = 1 < column.size == matrix.shape[1] < len(values) / 2
+    if not is_tall or values[0, 0] != 1 or (values[:, 0] != 1).any():
+        return None
+    rest = matmul(constant(values[:, 1:]), rows(coefficients, 1, column.size))
+    return reshape(rest + rows(coefficients, 0, 1), node.shape)
+
+
 def _by_signs(ranges: Ranges, node: Node) -> Node | None:
     """A design with at most one 1 and one -1 in each row, as of the two sides in a match."""
     values, coefficients = node.args[0].attr, node.args[1]
@@ -115,9 +128,11 @@ def _sums_of_chosen(ranges: Ranges, node: Node) -> Node | None:
 
 
 def rules(ranges: Ranges) -> dict[str, list[Rule]]:
-    table = {
-        "matmul": [_picked_rows, _by_factors],
-        "design": [_by_signs, _by_factors],
-        "sum": [_one_of_each_row, _sums_of_chosen],
+    def bounded(*each: Callable[[Ranges, Node], Node | None]) -> list[Rule]:
+        return [partial(rule, ranges) for rule in each]
+
+    return {
+        "matmul": [*bounded(_picked_rows, _by_factors), _without_intercept],
+        "design": bounded(_by_signs, _by_factors),
+        "sum": bounded(_one_of_each_row, _sums_of_chosen),
     }
-    return {op: [partial(rule, ranges) for rule in each] for op, each in table.items()}

@@ -53,19 +53,21 @@ def with_cheapest_designs(terms: list[Term]) -> list[Term]:
 
 def with_designs_for_tiny_tables(terms: list[Term], ranges: Ranges) -> list[Term]:
     """The converse, for the picks that are left: adding to so few adjoints, each row would wait."""
-
-    def as_design(node: Node) -> Node | None:
-        table, picked = node.args[0], row_numbers(node.args[1])
-        used = np.flatnonzero(np.bincount(picked.ravel()))
-        is_tiny = table.ndim == 1 and is_tiny_table(used.size, node.size)
-        if not is_tiny or not ranges[table].is_regular:
-            return None
-        return design(constant((picked[..., None] == used) * 1.0), gather(table, used))
-
-    borders = (Rows([x.node], x.node.shape).border for x in terms if x.node.size >= _FEWEST_PICKS)
-    picks = (x for each in borders for x in each if x.size >= _FEWEST_PICKS and is_fixed_gather(x))
-    designs = {x: found for x in dict.fromkeys(picks) if (found := as_design(x))}
+    designs: dict[Node, Node] = {}
+    for term in (term for term in terms if term.node.size >= _FEWEST_PICKS):
+        for x in Rows([term.node], term.node.shape).border:
+            is_safe = x not in designs and is_fixed_gather(x) and ranges[x.args[0]].is_regular
+            if is_safe and (found := as_tiny_design(x.args[0], row_numbers(x.args[1]))):
+                designs[x] = found
     return with_nodes(terms, partial(resolved, definitions=designs))
+
+
+def as_tiny_design(table: Node, index: Array) -> Node | None:
+    """table[index], except that a NaN reaches every row."""
+    used = np.flatnonzero(np.bincount(index.ravel()))
+    if table.ndim > 1 or index.size < _FEWEST_PICKS or not is_tiny_table(used.size, index.size):
+        return None
+    return design(constant((index[..., None] == used) * 1.0), gather(table, used))
 
 
 def is_tiny_table(levels: int, rows: int) -> bool:

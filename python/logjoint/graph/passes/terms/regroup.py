@@ -37,7 +37,7 @@ from logjoint.graph.passes.terms.rows import rearrange_rows
 from logjoint.graph.passes.terms.running_totals import by_steps
 from logjoint.graph.passes.terms.signs import with_one_sign_by_row
 from logjoint.graph.passes.terms.squares import collapse_squares
-from logjoint.graph.passes.terms.summands import with_joined_designs
+from logjoint.graph.passes.terms.summands import with_columns_as_designs, with_joined_designs
 from logjoint.graph.passes.terms.total import add_up_terms
 from logjoint.graph.plain import repeated
 from logjoint.graph.strides import placed, positions
@@ -56,7 +56,7 @@ def regroup_terms(
             terms = [new for term in terms for new in collapse_squares(term) or [term]]
             terms = without_lone_guards(match_moments(terms), ranges)
         if "rows" in passes:
-            terms = rearrange_rows(with_cheapest_designs(terms), ranges)
+            terms = rearrange_rows(with_cheapest_designs(with_columns_as_designs(terms)), ranges)
             terms = with_designs_for_tiny_tables(terms, ranges)
         terms = without_idle_roots(terms, ranges)
         return add_up_terms(terms, depths, by_products="elementary" in passes)

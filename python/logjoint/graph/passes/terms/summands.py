@@ -4,13 +4,18 @@ from collections import Counter, defaultdict
 from collections.abc import Callable
 from functools import partial
 
+import numpy as np
+
 from logjoint.graph.node import Array, Node, constant, resolved, topological
 from logjoint.graph.ops.indexing import gather, is_fixed_gather, row_numbers
+from logjoint.graph.ops.movement import stack
 from logjoint.graph.ops.products import design
 from logjoint.graph.passes.row_terms import Partition, Term, partition, with_nodes
 
 _SIGNS = {"add": (1.0, 1.0), "sub": (1.0, -1.0), "neg": (-1.0,)}
 _FEWEST_ROWS_IN_CELL = 6
+# Longer columns are read where they lie, which takes no copy.
+_FEWEST_COLUMNS, _COLUMN_LENGTHS = 4, range(512, 1 << 18)
 
 Summands = list[tuple[Node, float]]  # with their signs
 # Given a sum's summands, and those of its shape that nothing else uses.
@@ -23,6 +28,13 @@ def with_joined_designs(terms: list[Term]) -> list[Term]:
     on_each = Counter((x.shape, x.args[1]) for x in order if x.op == "design")
     has_pair = max(on_each.values(), default=0) > 1
     return _with_sums_joined(terms, order, _one_design) if has_pair else terms
+
+
+def with_columns_as_designs(terms: list[Term]) -> list[Term]:
+    """A design lays its columns out together, so that a long loop reads one stream of data."""
+    order = topological(term.node for term in terms)
+    has_enough = sum(map(_is_scaled_column, order)) >= _FEWEST_COLUMNS
+    return _with_sums_joined(terms, order, _design_of_columns) if has_enough else terms
 
 
 def with_effects_by_cell(terms: list[Term]) -> list[Term]:
@@ -67,6 +79,22 @@ def _one_design(summands: Summands, lone: set[Node]) -> Node | None:
         for table, parts in on_each.items()
     )
     return _total([*((x, 1.0) for x in designs), *others])
+
+
+def _is_scaled_column(x: Node) -> bool:
+    is_long = x.op == "mul" and x.ndim == 1 and x.size in _COLUMN_LENGTHS
+    return is_long and x.args[0].is_constant and not x.args[1].shape
+
+
+def _design_of_columns(summands: Summands, lone: set[Node]) -> Node | None:
+    columns = [each for each in summands if each[0] in lone and _is_scaled_column(each[0])]
+    if len(columns) < _FEWEST_COLUMNS:
+        return None
+    # Neighbouring elements of one vector are then that vector again.
+    columns.sort(key=lambda each: getattr(each[0].args[1].attr, "offset", 0))
+    matrix = np.column_stack([x.args[0].value * sign for x, sign in columns])
+    product = design(constant(matrix), stack([x.args[1] for x, _ in columns]))
+    return _total([(product, 1.0), *(each for each in summands if each not in columns)])
 
 
 def _fewest_picks(summands: Summands, lone: set[Node]) -> Node | None:
