@@ -301,3 +301,39 @@ def test_a_regression_on_small_factors_has_one_row_for_each_cell_and_no_picks(pr
     assert longest_loop(density) == 60
     assert "[constant" not in density.explain()
     assert_matches(density, total, RNG.normal(size=12))
+
+
+ROOM, GRADE = RNG.integers(40, size=900), RNG.integers(30, size=900)
+SCHOOL = ROOM // 8
+AGE, FLAG = RNG.normal(size=900), RNG.integers(2, size=900)
+DESIGNS = {
+    "a level left out": [np.ones(900), AGE, FLAG, np.eye(40)[ROOM][:, 1:]],
+    "two factors": [np.eye(30)[GRADE], FLAG, np.eye(40)[ROOM]],
+    "slopes by level": [np.eye(40)[ROOM], np.eye(40)[ROOM] * AGE[:, None]],
+    "nested factors": [np.eye(5)[SCHOOL], AGE, np.eye(40)[ROOM], np.eye(30)[GRADE]],
+    "few cells": [np.eye(5)[SCHOOL], np.eye(30)[GRADE] @ np.eye(10)[np.arange(30) % 10], AGE],
+    "flags that exclude each other": [FLAG, 1 - FLAG, AGE, np.eye(40)[ROOM] * FLAG[:, None]],
+}
+
+
+@pytest.mark.parametrize("name", DESIGNS)
+def test_dummies_among_other_columns(name):
+    matrix, offset = np.column_stack(DESIGNS[name]), RNG.normal(size=900)
+
+    def total(x):
+        return np.sum(np.logaddexp(0, matrix @ x + offset))
+
+    density = density_of(lambda x: lj.factor("f", total(x)), matrix.shape[1])
+    assert "[row, 8]" not in density.explain()
+    assert_matches(density, total, RNG.normal(size=matrix.shape[1]))
+
+
+def test_a_sum_of_columns_is_a_design():
+    columns = RNG.normal(size=(5, 900))
+
+    def total(x):
+        return np.sum(np.sin(x[5] - sum(x[4 - k] * column for k, column in enumerate(columns))))
+
+    density = density_of(lambda x: lj.factor("f", total(x)), 6)
+    assert "[row, 4]" in density.explain()
+    assert_matches(density, total, RNG.normal(size=6))

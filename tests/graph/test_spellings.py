@@ -8,7 +8,7 @@ from scipy import stats
 from scipy.special import expit, softmax
 
 import logjoint as lj
-from graph.rewrite_checks import assert_matches, density_of
+from graph.rewrite_checks import assert_matches, density_of, longest_loop
 from logjoint.density.target import link
 from logjoint.graph.node import topological
 from logjoint.graph.passes.vectorise import vectorise
@@ -437,3 +437,29 @@ def test_a_few_markov_chains_or_many(series, states):
     density = density_of(likelihood, states)
     assert density.explain().count("routine markov") == (series if series < 4 else 1)
     assert_matches(density, exact, np.linspace(-1, 2, states))
+
+
+@pytest.mark.parametrize("reads_a_total", [False, True])
+@pytest.mark.parametrize("count", [2, 3, 6])
+def test_a_few_sites_by_group_become_one(count, reads_a_total):
+    rng = np.random.default_rng(count)
+    group, doses = rng.integers(count, size=97), rng.normal(size=97)
+    outcomes = rng.poisson(2, 97)
+
+    def total(x, log_mass):
+        each = (
+            log_mass(x[k] + x[-1] * doses[group == k], outcomes[group == k]).sum()
+            for k in range(count)
+        )
+        first, *rest = each
+        return sum(rest, first) + (np.sin(first) if reads_a_total else 0)
+
+    def likelihood(x):
+        lj.factor("y", total(x, lambda log_rate, y: lj.Poisson(log_rate=log_rate).logpdf(y)))
+
+    def exact(x):
+        return total(x, lambda log_rate, y: stats.poisson.logpmf(y, np.exp(log_rate)))
+
+    density = density_of(likelihood, count + 1)
+    assert (longest_loop(density) == 97) != reads_a_total
+    assert_matches(density, exact, rng.normal(size=count + 1))

@@ -3,8 +3,8 @@
 It goes by dataflow, so the order of statements and the shape of the loops do not matter.
 
 1. `table` numbers the nodes and sorts them into families that compute alike.
-2. `chains` finds what truly recurs, and `reroll` makes it a scan. `ragged` and `masks` join
-   the vectors of a loop over groups.
+2. `chains` finds what truly recurs, and `reroll` makes it a scan. `sites`, `ragged` and `masks`
+   join the vectors of a loop over groups.
 3. `plan` works down from the roots, and packs the terms of a sum, the items of a stack and then
    their arguments, position by position. `sums` lays out the terms.
 4. `emit` builds one array node for each pack, with the rows along its last axis.
@@ -17,7 +17,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from logjoint.graph.collector import collector_paused
-from logjoint.graph.node import Node, substitute
+from logjoint.graph.node import Node, resolved, substitute
 from logjoint.graph.ops.deferred import spelt_out
 from logjoint.graph.passes.vectorise.chains import Chain, find_chains
 from logjoint.graph.passes.vectorise.emit import emit
@@ -33,6 +33,7 @@ from logjoint.graph.passes.vectorise.scans import (
     with_tiny_steps_recast,
 )
 from logjoint.graph.passes.vectorise.series import series_as_markov_chains
+from logjoint.graph.passes.vectorise.sites import join_sites
 from logjoint.graph.passes.vectorise.table import CycleError, Table, has_repeats
 
 __all__ = ["vectorise"]
@@ -44,6 +45,9 @@ def vectorise(roots: Sequence[Node]) -> list[Node]:
     table = Table(roots, {})
     if len(table.select(lambda node: node.op == "scan")):
         roots = side_by_side(with_steps_packed(roots, _packed))
+        table = Table(roots, {})
+    if joined := join_sites(table):
+        roots = resolved(roots, joined)
         table = Table(roots, {})
     roots = _packed(roots, table) if has_repeats(table.nodes) else roots
     return with_tiny_steps_recast(spelt_out(roots))
