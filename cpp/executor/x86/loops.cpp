@@ -9,7 +9,7 @@
 namespace logjoint::x86 {
 namespace {
 
-// Panels this far ahead are fetched while the present ones are worked on.
+// Panels and long columns this far ahead are fetched while the present ones are worked on.
 constexpr std::int64_t kPrefetchBytes = 16384;
 constexpr std::int64_t kLeastSizeToPrefetch = 1 << 15, kLargestInCache = 1 << 20;
 
@@ -136,8 +136,12 @@ class LoopWriter {
     const bool is_wide = bytes_in_trip(reference) > kPrefetchBytes / 2;
     if (is_wide && buffer.kind == Buffer::Kind::constant && buffer.size < kLargestInCache)
       return false;
-    const std::int64_t points = walk_.turns(loop_.shape.size() - 1) * walk_.points_in_trip();
-    return points * reference.panel >= kLeastSizeToPrefetch * kPanel;
+    const std::int64_t points = size_of(loop_.shape);
+    if (reference.panel != 0) return points * reference.panel >= kLeastSizeToPrefetch * kPanel;
+    const auto& strides = reference.position.strides;
+    const bool is_stream = !reference.is_indexed() && strides.back() == 1 &&
+                           std::ranges::find(strides, 0) == strides.end();
+    return is_stream && points >= kLeastSizeToPrefetch;
   }
 
   const Loop& loop_;
