@@ -192,6 +192,13 @@ ARRAY = [
     ("np.where(flags({i}, ({n}, {k})), {x}, 0).sum(axis=1)", ["k"], "n"),
     ("(coarse({i}, ({k}, {n})) * {x}[:, None]).sum(axis=0)", ["k"], "n"),
     ("{x}[index({i}, ({n}, 9), {k})] @ real({i}, 9)", ["k"], "n"),
+    (
+        "np.c_[np.ones({n}), flags({i}, {n}), np.eye(9)[index({i}, {n}, 9)][:, 1:]]"
+        " @ np.sin({x} * np.arange(10))",
+        [""],
+        "n",
+    ),
+    ("{x}[index({i}, {n}, {k})] - {y}[index({i} + 1, {n}, {j})]", ["k", "j"], "n"),
     ("np.diag(np.tanh({x})) @ {y}", ["n", "nk"], "nk"),
     ("np.diag(np.tanh({x}) @ np.sin({y}))", ["nk", "kn"], "n"),
     ("(np.outer({x}, np.sin({y})) + np.diag({y})) @ np.tanh({x}) / (1 + {n})", ["n", "n"], "n"),
