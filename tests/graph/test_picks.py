@@ -337,3 +337,8 @@ def test_a_sum_of_columns_is_a_design():
     density = density_of(lambda x: lj.factor("f", total(x)), 6)
     assert "[row, 4]" in density.explain()
     assert_matches(density, total, RNG.normal(size=6))
+
+
+def test_a_wide_matrix_of_ones():
+    density = density_of(lambda x: lj.factor("f", np.sin(np.ones((2500, 1200)) @ x)), 1200)
+    assert density(np.full(1200, 0.5)) == pytest.approx(2500 * np.sin(600))

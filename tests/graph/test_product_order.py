@@ -1,5 +1,7 @@
 """A matrix that is only multiplied by is not made, and the product stays what NumPy gives."""
 
+from functools import reduce
+
 import numpy as np
 import pytest
 from scipy.linalg import solve_triangular
@@ -100,3 +102,25 @@ def test_the_zeros_of_a_diagonal_matrix_still_pass_a_nan_on():
     with np.errstate(invalid="ignore"):
         assert np.isnan(total(-POINT))
     assert density(-POINT) == -np.inf
+
+
+def test_products_within_the_step_of_a_scan():
+    def step(state, row):
+        return np.tanh(np.linalg.inv(square(state)) @ np.diag(row) @ state), None
+
+    def exact(x):
+        return np.sum(reduce(lambda state, row: step(state, row)[0], TALL[:5], x))
+
+    density = density_of(lambda x: lj.factor("f", np.sum(lj.scan(step, x, TALL[:5])[0])), SIDE)
+    assert "matmul" not in density.explain()
+    assert_matches(density, exact, POINT)
+
+
+def test_residuals_are_taken_before_their_product():
+    observed = 1e12 + TALL
+
+    def values(x):
+        return (observed - (1e12 + np.round(TALL[::-1]) * np.round(x))) @ x
+
+    total, density = model_of(values)
+    assert density(POINT) == pytest.approx(total(POINT), rel=1e-12)

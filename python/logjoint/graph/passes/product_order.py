@@ -6,6 +6,7 @@ matrix. Every such matrix gets a plan for its product, and the plan with the lea
 
 from collections import Counter
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import cache, partial
 from typing import NamedTuple
 
@@ -49,11 +50,15 @@ class _Plan(NamedTuple):
 
 def with_cheapest_products(roots: Sequence[Node]) -> list[Node]:
     order = topological(roots)
-    if not any(x.op == "matmul" or x.op in _SOLVES for x in order):
+    if not any(x.op in ("matmul", "scan", *_SOLVES) for x in order):
         return list(roots)
     planner, replacements = _Planner(_count_uses(roots, order)), {}
     for node in order:
-        if node in planner.uses and (quick := planner.cheaper(node)):
+        if node.op == "scan":
+            if (results := tuple(with_cheapest_products(node.attr.results))) != node.attr.results:
+                body = replace(node.attr, results=results)
+                replacements[node] = Node(node.op, node.args, node.shape, body)
+        elif node in planner.uses and (quick := planner.cheaper(node)):
             as_written = Node(node.op, node.args, node.shape, node.attr)
             replacements[node] = optimistic(reshape(quick, node.shape), as_written)
     return resolved(roots, replacements)
@@ -184,6 +189,9 @@ class _Planner:
             return _Plan(work, lambda v: optimistic(times(v), matmul(_turned(x, is_turned), v)))
         if x.op in ("add", "sub") and all(arg.shape == x.shape for arg in x.args):
             a, b = map(part, x.args)
+            # Two plain matrices may nearly cancel, as observations and their means do.
+            if 2 * min(a.work, b.work) > x.size * columns:
+                return None
             work = a.work + b.work + _BY_ELEMENT * x.shape[is_turned] * columns
             return _Plan(work, lambda v: apply(x.op, a.times(v), b.times(v)))
         if columns == 1 and (pair := _kronecker_factors(x)):

@@ -55,8 +55,10 @@ def _by_factors(ranges: Ranges, node: Node) -> Node | None:
     values, coefficients = matrix.attr, reshape(column, (column.size,))
     if not (factors := list(_factors_among(values))):
         return None
-    parts = [_effects(values[:, x], rows(coefficients, x.start, x.stop)) for x in factors]
     others = np.delete(np.arange(column.size), np.r_[*factors])
+    if others.size > len(values):  # Among so many columns, some miss each other by chance.
+        return None
+    parts = [_effects(values[:, x], rows(coefficients, x.start, x.stop)) for x in factors]
     if others.size:
         parts.append(matmul(constant(values[:, others]), gather(coefficients, others)))
     return reshape(sum(parts[1:], parts[0]), node.shape)
@@ -69,7 +71,7 @@ def _without_intercept(node: Node) -> Node | None:
         return None
     values, coefficients = matrix.attr, reshape(column, (column.size,))
     is_tall = 1 < column.size == matrix.shape[1] < len(values) / 2
-    if not is_tall or values[0, 0] != 1 or (values[:, 0] != 1).any():
+    if not is_tall or values[0, 0] != 1 or (values[:, :2] == 1).all(0).tolist() != [True, False]:
         return None
     rest = matmul(constant(values[:, 1:]), rows(coefficients, 1, column.size))
     return reshape(rest + rows(coefficients, 0, 1), node.shape)
