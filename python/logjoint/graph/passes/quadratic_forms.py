@@ -34,7 +34,7 @@ def _unscaled(x: Node) -> tuple[Node, Node]:
 
 def _quadratic_form(left: Node, right: Node) -> Node | None:
     (product, outer), (x, own) = _unscaled(left), _unscaled(right)
-    if (sums := picked_sums(product)) and product.op == "scatter":
+    if product.op == "scatter" and (sums := picked_sums(product)):
         table, inner = _unscaled(sums.table)
         if table is not x:
             return None

@@ -86,11 +86,13 @@ def _by_signs(ranges: Ranges, node: Node) -> Node | None:
     is_set = [x.any(axis=-1) for x in places]
     if not is_set[1].any() or np.count_nonzero(values) != np.count_nonzero(is_set):
         return None
+    if not ranges[coefficients].is_regular:
+        return None
     first, second = (
         gather_or_zero(coefficients, np.where(has_one, x.argmax(axis=-1), -1))
         for x, has_one in zip(places, is_set, strict=True)
     )
-    return first - second if ranges[coefficients].is_regular else None
+    return first - second
 
 
 def _picked_rows(ranges: Ranges, node: Node) -> Node | None:
@@ -104,7 +106,7 @@ def _picked_rows(ranges: Ranges, node: Node) -> Node | None:
     return gather(table, is_one.argmax(axis=1)) if ranges[table].is_regular else None
 
 
-def _one_of_each_row(ranges: Ranges, node: Node) -> Node | None:
+def _sums_of_one_element(ranges: Ranges, node: Node) -> Node | None:
     """A sum along rows of which a mask leaves one element."""
     (x,) = node.args
     if x.op != "mul" or x.ndim != 2 or node.attr != (1,) or node.size < _FEWEST_ROWS:
@@ -136,5 +138,5 @@ def rules(ranges: Ranges) -> dict[str, list[Rule]]:
     return {
         "matmul": [*bounded(_picked_rows, _by_factors), _without_intercept],
         "design": bounded(_by_signs, _by_factors),
-        "sum": bounded(_one_of_each_row, _sums_of_chosen),
+        "sum": bounded(_sums_of_one_element, _sums_of_chosen),
     }

@@ -89,9 +89,11 @@ def _picks_times_data(ranges: Ranges, node: Node) -> Node | None:
     if matrix.shape != (node.size, data.size) or not _is_picked(matrix):
         return None
     table, picked = _as_picks(matrix)
+    if table.size >= data.size:
+        return None
     row, weights = np.arange(node.size).repeat(data.size), repeated(weights, matrix.shape)
     sums = PickedSums(table, row, picked.ravel(), weights.ravel(), node.size)
-    product = _as_design(ranges, sums) if table.size < data.size else None
+    product = _as_design(ranges, sums)
     return product and reshape(product, node.shape)
 
 

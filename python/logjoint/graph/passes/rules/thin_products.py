@@ -41,8 +41,10 @@ def _by_design(matrix: Node, b: Node) -> Node | None:
         return reshape(product, (length, 1))
     if count == 1 and inner > _MOST_DESIGN_COLUMNS:
         vector = reshape(b, (inner,))
-        forms = (scattered_product, sparse_product)[:: 1 if _WIDE * length < inner else -1]
-        product = forms[0](matrix, vector) or forms[1](matrix, vector)
+        if _WIDE * length < inner:
+            product = scattered_product(matrix, vector) or sparse_product(matrix, vector)
+        else:
+            product = sparse_product(matrix, vector) or scattered_product(matrix, vector)
         product = product or banded_product(matrix, vector) or product_by_routine(matrix, vector)
         return product and reshape(product, (length, 1))
     if (

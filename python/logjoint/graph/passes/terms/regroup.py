@@ -7,6 +7,7 @@ Weights pass down through all that is linear, so `sum(y * (X @ beta))` becomes a
 import heapq
 import math
 from collections.abc import Iterator
+from functools import cached_property
 
 import numpy as np
 
@@ -73,9 +74,7 @@ class _Distributor:
         self.queue: list[tuple[int, int, Node]] = []
         self.pushed = 0
         self.needed: set[Node] = set()  # by the terms that have been found
-        self.hinges = sum(
-            x.op == "softplus" and x.size >= _FEWEST_ROWS for x in topological([root])
-        )
+        self.root = root
         self.choices = DataChoices(root, ranges)
         self._push(self._unweighted(root))
 
@@ -95,6 +94,11 @@ class _Distributor:
                     found.append(term)
                     self.needed.update(not_among([node], self.needed))
         return found
+
+    @cached_property
+    def _has_several_softplus(self) -> bool:
+        order = topological([self.root])
+        return sum(x.op == "softplus" and x.size >= _FEWEST_ROWS for x in order) > 1
 
     def _unweighted(self, node: Node) -> Term:
         return Term(self.one, np.ones(()), node)
@@ -123,7 +127,7 @@ class _Distributor:
             yield Term(coefficient, weights_of_operand(weights, node, args[2]), args[2])
         elif op == "where" and args[0].is_constant:
             yield from self.choices.split(term)
-        elif op == "softplus" and (signed := _signed(term, self.hinges > 1)):
+        elif op == "softplus" and (signed := _signed(term, self._has_several_softplus)):
             # softplus(-x) = softplus(x) - x, so that both outcomes share one.
             x, is_negated = signed
             yield Term(coefficient, weights, apply("softplus", x))

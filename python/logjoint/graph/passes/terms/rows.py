@@ -178,9 +178,10 @@ def _in_table_order(cluster: _Cluster, ranges: Ranges) -> tuple[list[Term], _Clu
 def _by_group(cluster: _Cluster, ranges: Ranges) -> list[Term]:
     if not (indices := cluster.indices):
         return cluster.terms if cluster.rows.atoms else _as_table(cluster)
-    # Two groupings along two axes are a grid in any order of the rows, which the layouts find.
     shape = natural_shape(indices) if len(indices) > 1 else None
-    if shape and len(shape) > 1 + (len(indices) == 2) and max(shape) >= _SHORTEST_AXIS_FOR_LANES:
+    # Two groupings along two axes are a grid in any order of the rows, which the layouts find.
+    fewest_axes = 3 if len(indices) == 2 else 2
+    if shape and len(shape) >= fewest_axes and max(shape) >= _SHORTEST_AXIS_FOR_LANES:
         return cluster.at(np.arange(cluster.size).reshape(shape))
     is_regular = all(ranges[term.node].is_regular for term in cluster.terms)
     layout = best_layout(indices, cluster.work, may_invent_rows=is_regular)

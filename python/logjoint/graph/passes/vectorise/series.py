@@ -22,6 +22,7 @@ def series_as_markov_chains(
     for chain in chains:
         if all(table.nodes[x].op not in LOG_SUMS for x in chain.nodes.tolist()):
             return None
+        # One chain has no neighbour, but this also takes its first steps into the scan.
         replacements |= reroll(table, [chain], side_by_side=True)
     try:
         Table(roots, replacements)
