@@ -95,6 +95,7 @@ void dot_rows(Rows c, const Source& a, const double* vector, Index depth, Update
 void multiply_vector(Rows c, const Source& a, const double* vector, Index m, Index depth,
                      Update update) {
   Index row = 0;
+  for (; row + 8 <= m; row += 8) dot_rows<8>(c.from(row, 0), a.from(row, 0), vector, depth, update);
   for (; row + 4 <= m; row += 4) dot_rows<4>(c.from(row, 0), a.from(row, 0), vector, depth, update);
   for (; row < m; ++row) dot_rows<1>(c.from(row, 0), a.from(row, 0), vector, depth, update);
 }
@@ -107,7 +108,7 @@ void add_rows(double* c, const Source& a, const Source& b, Index n, double sign)
   const Index down = b.down, whole = round_down(n);
   const auto add = [&](Index column, auto... count) {
     Lanes sum = Lanes::load(c + column, count...);
-#pragma GCC unroll 4
+#pragma GCC unroll 8
     for (int i = 0; i < kRows; ++i)
       sum = fma(weights[i], Lanes::load(rows + i * down + column, count...), sum);
     sum.store(c + column, count...);
@@ -120,6 +121,7 @@ void add_rows(double* c, const Source& a, const Source& b, Index n, double sign)
 void combine_rows(double* c, const Source& a, const Source& b, Index n, Index k, Update update) {
   if (update == Update::assign) std::fill_n(c, n, 0.0);
   const double sign = update == Update::subtract ? -1.0 : 1.0;
+  for (; k >= 8; k -= 8) add_rows<8>(c, a.from(0, k - 8), b.from(k - 8, 0), n, sign);
   for (; k >= 4; k -= 4) add_rows<4>(c, a.from(0, k - 4), b.from(k - 4, 0), n, sign);
   for (; k > 0; --k) add_rows<1>(c, a.from(0, k - 1), b.from(k - 1, 0), n, sign);
 }

@@ -34,18 +34,30 @@ class OwnSums(NamedTuple):
         return Loop((self.extent,), sources, body, [Sink(kind, len(body) - 1, target)])
 
 
-class Turns:
-    """`count` turns, or none, of `length` rows. The `left` rows from `done` on get one thread."""
+class Shares(NamedTuple):
+    each: int  # the rows of a turn
+    done: int  # those of all turns
+    left: int  # the rest, which get one thread
 
-    def __init__(self, buffers: list[Buffer], rows: int, unit: int, cost: float, sums: int) -> None:
+
+class Turns:
+    """`count` turns, or none, after which `left` of the rows remain."""
+
+    def __init__(
+        self, buffers: list[Buffer], rows: int, unit: int, cost: float, sums: float
+    ) -> None:
         units, least = rows // unit, max(_LEAST_TURN, _LEAST_WORK_FOR_A_SUM * sums)
         most = int(min(cost // least, _MOST_TURNS, units))
         self.count = min(range(4, most + 1, 4), key=lambda n: units % n + units / n / 2, default=0)
-        self.length = units // max(self.count, 1) * unit
-        self.done = self.count * self.length
-        self.left = rows - self.done
+        self._rows, self._length = rows, units // max(self.count, 1) * unit
+        self.left = rows - self.count * self._length
         self._buffers = buffers
         self._windows: dict[tuple[int, int], Window] = {}
+
+    def shares_of(self, rows: int) -> Shares:
+        """For a step that has one or several rows for each of these."""
+        each = rows // self._rows * self._length
+        return Shares(each, self.count * each, rows - self.count * each)
 
     def window(self, base: int, stride: int) -> int:
         """A buffer that lies `stride` further on in `base` at each turn."""
@@ -60,8 +72,8 @@ class Turns:
         buffer = self._new("workspace", width * rows)
         return OwnSums(buffer, self.window(buffer, width), width * self.count, rows, width, extent)
 
-    def repeat(self, turn: Step) -> Repeat:
-        return Repeat(self.count, list(self._windows.values()), [turn], "parallel")
+    def repeat(self, turn: list[Step]) -> Repeat:
+        return Repeat(self.count, list(self._windows.values()), turn, "parallel")
 
     def _new(self, kind: str, size: int) -> int:
         self._buffers.append(Buffer(kind, size))
