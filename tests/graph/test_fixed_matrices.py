@@ -301,3 +301,43 @@ def test_a_sparse_quadratic_form_takes_each_pair_once(form):
     density = density_of(lambda x: lj.factor("f", total(x)), 150)
     assert "[constant" not in density.explain()
     assert_matches(density, total, RNG.normal(size=150))
+
+
+VISITS, READINGS = RNG.normal(size=(30, 18, 2)), RNG.normal(size=(30, 18))
+
+
+def exchangeable(x, side):
+    return np.exp(x[0]) + np.exp(x[1]) * np.eye(side)
+
+
+def site_for_all_subjects(x, X, Y):
+    lj.sample("y", lj.MultivariateNormal(X @ x[2:], cov=exchangeable(x, Y.shape[1])), obs=Y)
+
+
+def site_for_each_subject(x, X, Y):
+    for j, row in enumerate(Y):
+        lj.sample(
+            ("y", j), lj.MultivariateNormal(X[j] @ x[2:], cov=exchangeable(x, len(row))), obs=row
+        )
+
+
+def totals_of_residuals(x, X, Y):
+    (shared, own), residuals, side = np.exp(x[:2]), Y - X @ x[2:], Y.shape[1]
+    whole = own + side * shared
+    distance = ((residuals**2).sum() - (residuals.sum(axis=1) ** 2).sum() * shared / whole) / own
+    log_determinant = (side - 1) * np.log(own) + np.log(whole) + side * np.log(2 * np.pi)
+    lj.factor("y", -(distance + len(Y) * log_determinant) / 2)
+
+
+@pytest.mark.parametrize("side", [2, 5, 18])
+@pytest.mark.parametrize("way", [site_for_all_subjects, site_for_each_subject, totals_of_residuals])
+def test_repeated_measures_with_one_correlation_collapse(way, side):
+    X, Y = np.tile(VISITS[:, :side], (8, 1, 1)), np.tile(READINGS[:, :side], (8, 1))
+
+    def exact(x):
+        return stats.multivariate_normal(cov=exchangeable(x, side)).logpdf(Y - X @ x[2:]).sum()
+
+    density = density_of(lambda x: way(x, X, Y), 4)
+    assert_matches(density, exact, RNG.normal(size=4) / 2)
+    assert "routine" not in density.explain()
+    assert longest_loop(density) < 60

@@ -3,12 +3,14 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <limits>
 #include <map>
-#include <memory_resource>
 #include <optional>
 #include <string>
-#include <unordered_map>
+#include <string_view>
 #include <utility>
+
+#include "executor/distinct.hpp"
 
 namespace logjoint::graph {
 namespace {
@@ -16,17 +18,44 @@ namespace {
 constexpr std::size_t kMostKindsOfTerm = 8;
 
 // Mostly the numbers of families. As a string, a short list needs no memory of its own.
-using Key = std::pmr::u32string;
+using Key = std::u32string;
 
-// Each step of a recurrence founds new families from recent ones. Their keys hash close together,
-// so that they are found in the cache.
-struct NearNewest {
-  std::size_t operator()(const Key& key) const {
-    return std::ranges::max(key) + std::hash<Key>()(key) % 16384;
+// A number for each key. Every step of a recurrence brings new ones, so they lie in one string.
+class Families {
+ public:
+  static constexpr std::size_t kUnknown = std::numeric_limits<std::size_t>::max();
+
+  // The place of the key, which is added with a value of kUnknown if it is new.
+  int place_of(std::u32string_view key) {
+    const auto next = static_cast<int>(values_.size());
+    const auto hash = static_cast<std::uint32_t>(std::hash<std::u32string_view>()(key));
+    const int place =
+        distinct_.first_equal(next, hash, [&](int earlier) { return key_at(earlier) == key; });
+    if (place == next) {
+      keys_ += key;
+      starts_.push_back(keys_.size());
+      values_.push_back(kUnknown);
+    }
+    return place;
   }
-};
 
-using Families = std::pmr::unordered_map<Key, std::size_t, NearNewest>;
+  std::u32string_view key_at(int place) const {
+    return std::u32string_view(keys_).substr(starts_[place], starts_[place + 1] - starts_[place]);
+  }
+
+  std::size_t& value_at(int place) { return values_[place]; }
+
+  // The first of the numbers that are offered for this place.
+  std::size_t first_at(int place, std::size_t number) {
+    if (values_[place] == kUnknown) values_[place] = number;
+    return values_[place];
+  }
+
+ private:
+  Distinct distinct_;
+  Key keys_;
+  std::vector<std::size_t> starts_{0}, values_;
+};
 
 class Tabulator : public NodeTable {
  public:
@@ -37,7 +66,6 @@ class Tabulator : public NodeTable {
     largest_row = largest;
     uses.resize(graph.nodes.size());
     terms_of_.resize(graph.nodes.size());
-    families_.reserve(graph.nodes.size());
     for (Numbers* column : {&kind, &size, &base, &depth, &family}) column->reserve(uses.size());
     for (const std::size_t number : graph.arguments) ++uses[number];
     for (const std::size_t number : graph.roots) ++uses[number];
@@ -92,16 +120,16 @@ class Tabulator : public NodeTable {
   std::size_t family_of_sum(std::size_t number) {
     Key sides;
     for (const std::size_t arg : graph.arguments_of(number)) sides.push_back(family[arg]);
-    const auto [known, is_new] = by_sides_.try_emplace(sides);
-    if (!is_new) return known->second;
+    std::size_t& known = by_sides_.value_at(by_sides_.place_of(sides));
+    if (known != Families::kUnknown) return known;
     Key terms;
-    for (const char32_t side : sides) terms += is_sum[side] ? *terms_of_[side] : Key(1, side);
+    for (const char32_t& side : sides)
+      terms += is_sum[side] ? by_terms_.key_at(terms_of_[side]) : std::u32string_view(&side, 1);
     std::ranges::sort(terms);
     terms.erase(std::ranges::unique(terms).begin(), terms.end());
     if (terms.size() > kMostKindsOfTerm) terms.assign(1, graph.nodes.size());  // which is no family
-    const auto first = by_terms_.try_emplace(terms, number).first;
-    terms_of_[first->second] = &first->first;
-    return known->second = first->second;
+    terms_of_[number] = by_terms_.place_of(terms);
+    return known = by_terms_.first_at(terms_of_[number], number);
   }
 
   std::size_t family_of(std::size_t number) {
@@ -125,7 +153,7 @@ class Tabulator : public NodeTable {
     key_.assign({static_cast<char32_t>(kind[number]), 0});
     if (!detail.is_none()) key_[1] = numbered(details_, tuple_of({detail}), details_.size() + 1);
     for (const std::size_t arg : args) key_.push_back(family[arg]);
-    return families_.try_emplace(key_, number).first->second;
+    return families_.first_at(families_.place_of(key_), number);
   }
 
   py::object within_base(const Node* view, std::size_t source) const {
@@ -143,10 +171,9 @@ class Tabulator : public NodeTable {
   std::vector<Kind> kinds_;
   std::map<PyObject*, std::size_t> scalar_kinds_;  // by op
   py::dict by_kind_, details_;
-  std::pmr::monotonic_buffer_resource memory_;
   Key key_;
-  Families families_{&memory_}, by_sides_{&memory_}, by_terms_{&memory_};
-  std::vector<const Key*> terms_of_;  // by family of sums
+  Families families_, by_sides_, by_terms_;
+  std::vector<int> terms_of_;  // by family of sums, its place in by_terms_
 };
 
 std::optional<NodeTable> tabulate(const py::tuple& roots, const py::dict& replacements,

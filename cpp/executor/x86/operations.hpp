@@ -6,8 +6,8 @@
 #include <tuple>
 #include <vector>
 
+#include "executor/distinct.hpp"
 #include "executor/x86/assembler.hpp"
-#include "executor/x86/distinct.hpp"
 
 namespace logjoint::x86 {
 

@@ -14,7 +14,6 @@ from logjoint.graph.passes.row_terms import Rows
 from logjoint.graph.strides import positions
 
 _MOST_NODES, _MOST_PRODUCTS, _MOST_PIECES = 2000, 12, 4
-_SMALLEST_FIXED_MATRIX = 7
 
 # For each node, what multiplies it: an array that broadcasts to the rows. A design node's is for
 # all its columns. The key None has the part that is constant.
@@ -52,7 +51,8 @@ def affine_form(root: Node, moves: int = 2) -> Affine | None:
         elif (
             moves
             and not parts
-            and node.shape == shape == (node.size,)
+            and shape
+            and node.shape == shape
             and (moved := _of_moved(node, moves))
         ):
             forms[node] = moved
@@ -83,10 +83,10 @@ def affine_form(root: Node, moves: int = 2) -> Affine | None:
 
 
 def multiples(matrix: Node) -> list[tuple[Node, Array]]:
-    """The terms, if the fast program has this as a sum of numbers times large, fixed matrices."""
+    """The terms, if the fast program has this as a sum of numbers times fixed matrices."""
     if matrix.op == "optimistic":
         matrix = matrix.args[0]
-    if matrix.ndim != 2 or matrix.shape[0] < _SMALLEST_FIXED_MATRIX or matrix.is_constant:
+    if matrix.ndim != 2 or matrix.size == 1 or matrix.is_constant:
         return []
     form = affine_form(matrix) or {}
     if any(x and x.size > 1 for x in form):
@@ -98,9 +98,9 @@ def multiples(matrix: Node) -> list[tuple[Node, Array]]:
     ]
 
 
-def shared_form(vector: Node, moves: int = 0) -> Affine | None:
-    """The form of a vector in which no parameter belongs to a group."""
-    form = affine_form(vector, moves) if vector.ndim <= 1 else None
+def shared_form(array: Node, moves: int = 0) -> Affine | None:
+    """The form of an array in which no parameter belongs to a group."""
+    form = affine_form(array, moves)
     return form if form and all(not x or x.size == 1 or x.op == "design" for x in form) else None
 
 
@@ -108,9 +108,9 @@ def _of_moved(node: Node, moves: int) -> Affine | None:
     """Moves the data instead, as for errors that depend on the one before."""
     every: Any = slice(None)
     if node.op == "view":
-        pieces = [(node.args[0], positions(node.attr, node.shape), every)]
-    elif is_fixed_gather(node) and node.size <= node.args[0].size:
-        pieces = [(node.args[0], row_numbers(node.args[1]), every)]
+        pieces = [(node.args[0], positions(node.attr, node.shape).ravel(), every)]
+    elif is_fixed_gather(node) and node.args[0].ndim == 1 and node.size <= node.args[0].size:
+        pieces = [(node.args[0], row_numbers(node.args[1]).ravel(), every)]
     elif node.op == "assemble" and len(node.args) <= _MOST_PIECES and is_tiled(node):
         parts = zip(node.args, node.attr, strict=True)
         pieces = [(x, every, positions(at, x.shape).ravel()) for x, at in parts]
@@ -125,9 +125,9 @@ def _of_moved(node: Node, moves: int) -> Affine | None:
             column[places] = np.broadcast_to(scale, source.shape).ravel()[picked]
             if x and x.size > 1:
                 matrix = np.zeros((node.size, x.args[1].size))
-                matrix[places] = x.args[0].attr[picked]
-                key = design(constant(matrix), x.args[1])
-            moved[key] = moved.get(key, 0.0) + column
+                matrix[places] = x.args[0].attr.reshape(source.size, -1)[picked]
+                key = design(constant(matrix.reshape(*node.shape, -1)), x.args[1])
+            moved[key] = moved.get(key, 0.0) + column.reshape(node.shape)
     return moved
 
 

@@ -1,9 +1,11 @@
 """Local rules for products and solves with a matrix of data."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from logjoint.graph.builder import Rule
-from logjoint.graph.node import Array, Node, constant, make, remake
+from logjoint.graph.node import Array, Node, Shape, constant, make, remake
 from logjoint.graph.ops.indexing import gather
 from logjoint.graph.ops.movement import broadcast_to, reshape, source_of_reshapes
 from logjoint.graph.ops.products import as_product, design, matmul
@@ -22,24 +24,54 @@ def _through_constant_map(node: Node) -> Node | None:
     vector = source_of_reshapes(given)
     if not matrix.is_constant or matrix.ndim != 2 or vector.shape != matrix.shape[1:]:
         return None
-    form = shared_form(vector) if vector.size >= _SHORTEST_MAPPED else None
-    if not form or 4 * sum(x.args[1].size if x and x.size > 1 else 1 for x in form) > vector.size:
-        return None
 
     def mapped(columns: Array) -> Array:
-        data = constant(columns.reshape(vector.size, -1))
+        data = constant(columns)
         if node.op not in ("design", "matmul"):
             return make(node.op, (matrix, data), data.shape, node.attr).value
         return matmul(matrix, data).value
 
-    total = constant(0.0)
+    return _with_mapped_data(vector, mapped, node.shape)
+
+
+def _rows_through_constant_map(node: Node) -> Node | None:
+    """The same for many such vectors, as the rows on the left of a constant matrix."""
+    given, matrix = node.args
+    if not matrix.is_constant or matrix.ndim != 2 or not 1 < node.size <= given.size:
+        return None
+
+    def mapped(columns: Array) -> Array:
+        by_row = columns.reshape(*given.shape, -1)
+        return (matrix.value.T @ by_row).reshape(node.size, -1)
+
+    return _with_mapped_data(source_of_reshapes(given), mapped, node.shape)
+
+
+def _sums_of_rows(node: Node) -> Node | None:
+    """The same for sums along an axis, such as each subject's total of residuals."""
+    (given,) = node.args
+
+    def mapped(columns: Array) -> Array:
+        return np.asarray(columns.reshape(*given.shape, -1).sum(node.attr))
+
+    is_plain = node.size >= _SHORTEST_MAPPED and given.op in ("add", "sub", "view")
+    return _with_mapped_data(given, mapped, node.shape) if is_plain else None
+
+
+def _with_mapped_data(given: Node, mapped: Callable[[Array], Array], shape: Shape) -> Node | None:
+    """`mapped` takes columns that each hold a value for every element of the given array."""
+    form = shared_form(given, moves=2) if given.size >= _SHORTEST_MAPPED else None
+    if not form or 4 * sum(x.args[1].size if x and x.size > 1 else 1 for x in form) > given.size:
+        return None
+    total, own = constant(0.0), tuple(length for length in shape if length > 1)
     for x, scale in form.items():
-        column = np.broadcast_to(scale, vector.shape)
+        column = np.broadcast_to(scale, given.shape).reshape(-1, 1)
         if x and x.size > 1:
-            total = total + design(constant(mapped(x.args[0].value * column[:, None])), x.args[1])
+            data = x.args[0].value.reshape(given.size, -1) * column
+            total = total + design(constant(mapped(data).reshape(*own, -1)), x.args[1])
         else:
-            total = total + constant(mapped(column)[:, 0]) * (x or 1.0)
-    return reshape(broadcast_to(total, (node.size,)), node.shape)
+            total = total + constant(mapped(column).reshape(own)) * (x or 1.0)
+    return reshape(broadcast_to(total, own), shape)
 
 
 def _design(node: Node) -> Node | None:
@@ -104,9 +136,14 @@ def _solve_with_data(node: Node) -> Node | None:
 
 
 RULES: dict[str, list[Rule]] = {
-    "sum": [_sum_along_rows],
+    "sum": [_sum_along_rows, _sums_of_rows],
     "design": [_through_constant_map, _design],
-    "matmul": [_through_constant_map, _product_with_scaled_data, _product_with_multiples],
+    "matmul": [
+        _through_constant_map,
+        _rows_through_constant_map,
+        _product_with_scaled_data,
+        _product_with_multiples,
+    ],
     "lu_solve": [_through_constant_map],
     "solve_lower": [_through_constant_map, _solve_with_data],
 }

@@ -14,7 +14,7 @@ from logjoint.graph.ops.indexing import has_fixed_rows
 from logjoint.graph.ops.movement import strided, with_last_axis
 from logjoint.graph.passes.vectorise.plan import Pack
 from logjoint.graph.passes.vectorise.sums import Terms
-from logjoint.graph.passes.vectorise.table import Table, is_wide
+from logjoint.graph.passes.vectorise.table import Table, all_equal, is_wide
 from logjoint.graph.strides import Placement, placement, positions, row_major
 
 _MOST_SOURCES = 8
@@ -110,6 +110,9 @@ class _Emitter:
         values = [nodes[members[row]].attr for row in fixed]
         others = [each for each in enumerate(members) if each[1] not in constants]
         sources = self.located(others, shape)
+        # Arrays that are too large to be packed, such as a covariance made anew in each turn.
+        if shape and len(sources) == len(members) and all_equal([nodes[x] for x in members]):
+            return Column(self.single(first), False)
         if len(sources) > _MOST_SOURCES and not shape:
             sources = _pooled(sources)
         parts = [(np.array(fixed), _constants(values))] if values else []

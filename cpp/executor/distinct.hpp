@@ -6,7 +6,7 @@
 #include <initializer_list>
 #include <vector>
 
-namespace logjoint::x86 {
+namespace logjoint {
 
 inline std::uint32_t hash_of(std::initializer_list<std::int64_t> numbers) {
   constexpr std::uint64_t kGoldenRatio = 0x9e3779b97f4a7c15;
@@ -57,4 +57,4 @@ class Distinct {
   std::size_t count_ = 0;
 };
 
-}  // namespace logjoint::x86
+}  // namespace logjoint
