@@ -1,6 +1,5 @@
 """Random multilevel regressions, each in several spellings that are timed against the best."""
 
-import argparse
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,11 +7,10 @@ import numpy as np
 
 import logjoint as lj
 
-from .rewrites import GOAL, measure
+from .rewrites import compare_drawn
 from .spellings import Spellings, in_bugs, spellings
-from .timing import print_table
 
-TURNS, MOST_IN_A_LOOP = 4, 700
+MOST_IN_A_LOOP = 700
 # Each takes the linear predictor, a positive parameter and the numbers of trials.
 FAMILIES = {
     "normal": lambda eta, s, _: lj.Normal(eta, s),
@@ -184,18 +182,5 @@ def as_bugs(case: Regression) -> Spellings:
     return in_bugs("model {\n" + "\n".join(lines) + "\n}", **data)
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(prog="python -m bench.regressions", description=__doc__)
-    parser.add_argument("--start", type=int, default=0)
-    parser.add_argument("--count", type=int, default=100)
-    options, rows = parser.parse_args(), []
-    for number in range(options.start, options.start + options.count):
-        case = random_regression(number)
-        rows += measure(f"{number}. {case}", in_python(case) | as_bugs(case), TURNS)
-    slow = [row for row in rows if row[-1] > GOAL]
-    print_table("The slow spellings, from C", ["spelling", "set-up", "gradient", "x best"], slow)
-    print(f"\n{len(rows) - len(slow)} of {len(rows)} spellings are within {GOAL}x of the best")
-
-
 if __name__ == "__main__":
-    main()
+    compare_drawn("regressions", __doc__, random_regression, lambda x: in_python(x) | as_bugs(x))

@@ -1,7 +1,9 @@
 """Harmless rewrites of a model, each timed against the best spelling of the same posterior."""
 
 import argparse
+from collections.abc import Callable
 from time import perf_counter
+from typing import Any
 
 import numpy as np
 
@@ -20,7 +22,8 @@ from .native import gradient_seconds
 from .spellings import Spellings
 from .timing import duration, print_table
 
-GOAL, TURNS, SECONDS_IN_TURN = 1.5, 20, 0.01
+GOAL, SECONDS_IN_TURN = 1.5, 0.01
+TURNS, TURNS_WHEN_DRAWN = 20, 4
 _MODULES = (
     spellings,
     loop_spellings,
@@ -58,6 +61,22 @@ def measure(group: str, ways: Spellings, turns: int = TURNS) -> list[list[object
         [f"{group}: {name}", duration(set_up), duration(own), own / min(times)]
         for (name, _, set_up), own in zip(results, times, strict=True)
     ]
+
+
+def compare_drawn(
+    name: str, about: str, draw: Callable[[int], Any], spell: Callable[[Any], Spellings]
+) -> None:
+    """The command of a module that draws a model for each number."""
+    parser = argparse.ArgumentParser(prog=f"python -m bench.{name}", description=about)
+    parser.add_argument("--start", type=int, default=0)
+    parser.add_argument("--count", type=int, default=100)
+    options, rows = parser.parse_args(), []
+    for number in range(options.start, options.start + options.count):
+        case = draw(number)
+        rows += measure(f"{number}. {case}", spell(case), TURNS_WHEN_DRAWN)
+    slow = [row for row in rows if row[-1] > GOAL]
+    print_table("The slow spellings, from C", ["spelling", "set-up", "gradient", "x best"], slow)
+    print(f"\n{len(rows) - len(slow)} of {len(rows)} spellings are within {GOAL}x of the best")
 
 
 def main() -> None:

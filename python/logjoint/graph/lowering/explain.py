@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from typing import Any
 
 from logjoint.graph.lowering.program import Block, Call, Loop, Program, Reference, Repeat, Step
 
@@ -24,7 +25,8 @@ _HEADS = {
 _LONGEST_LISTING = 200
 _LONGEST_SHORT_LOOP = 32
 # Rough nanoseconds for one element.
-_SIMPLE_OP, _FUNCTION, _INDEXED_MOVE, _FORMULA, _PYTHON_CALL = 0.04, 0.5, 0.5, 6.0, 3000.0
+_SIMPLE_OP, _INDEXED_MOVE, _FORMULA, _PYTHON_CALL = 0.04, 0.5, 6.0, 3000.0
+_FUNCTION = 12.5  # simple ops
 
 
 def cost_of(steps: list[Step]) -> float:
@@ -43,12 +45,14 @@ def cost_of_short_loops(steps: list[Step]) -> float:
     return cost_of([step for step in steps if is_short(step)])
 
 
+def simple_ops_in(instruction: tuple[Any, ...]) -> float:
+    return 1 if instruction[0] in _SHORT else 0 if instruction[0] == "literal" else _FUNCTION
+
+
 def step_cost(step: Step) -> float:
     if isinstance(step, Loop):
         moves = (*step.sources, *(sink.target for sink in step.sinks))
-        each = sum(
-            _SIMPLE_OP if x[0] in _SHORT else _FUNCTION for x in step.body if x[0] != "literal"
-        )
+        each = _SIMPLE_OP * sum(map(simple_ops_in, step.body))
         each += sum(_INDEXED_MOVE if move.table >= 0 else _SIMPLE_OP for move in moves)
         return each * max(math.prod(step.shape), 8)
     if isinstance(step, Call):

@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from logjoint.graph.lowering.explain import simple_ops_in
 from logjoint.graph.lowering.program import PANEL, Loop, Memory, Reference, Sink
 from logjoint.graph.node import Array, Shape
 from logjoint.graph.plain import repeated
@@ -87,7 +88,8 @@ class LoopDraft:
         return tuple(strides[self.order.index(axis)] for axis in range(len(self.shape)))
 
     def _cost_with_lanes_along(self, axis: int) -> float:
-        work, per_row, length = len(self.body), _ROW_START, self.shape[axis]
+        work = sum(map(simple_ops_in, self.body))
+        per_row, length = _ROW_START, self.shape[axis]
         for access in (*self.sources, *(output.target for output in self.outputs)):
             if access.constant is None:
                 indexed = access.by_row is not None and access.by_row.rows.strides[axis] != 0

@@ -23,7 +23,7 @@ from logjoint.graph.strides import (
     stretched,
 )
 
-_MOST_PARTS_REMEMBERED = 64
+_MOST_PARTS_REMEMBERED, _LEAST_UNFOLDED = 64, 128
 _ZERO_BYTES = bytes(8)
 
 
@@ -244,7 +244,11 @@ def _batched_placement(where: Placement, length: int) -> Placement:
 def _view_derivative(node: Node, adjoint: Node, _: int) -> Node:
     if order := axis_order(node):
         return transpose(adjoint, np.argsort(order).tolist())
-    return assemble([adjoint], [node.attr], node.args[0].shape)
+    (source,) = node.args
+    if adjoint.is_constant and not source.args and _LEAST_UNFOLDED < source.size - node.size:
+        # Folded, it would be an array of the input's size, to be added to the other pieces.
+        return Node("assemble", (adjoint,), source.shape, (node.attr,))
+    return assemble([adjoint], [node.attr], source.shape)
 
 
 def _evaluate_assemble(node: Node, *parts: Array) -> Array:

@@ -56,6 +56,8 @@ def affine_form(root: Node, moves: int = 2) -> Affine | None:
             and (moved := _of_moved(node, moves))
         ):
             forms[node] = moved
+        elif node.op == "design" and node.shape != shape:  # Each of its rows serves a group.
+            forms[node] = {reshape(node, (1, *node.shape)): np.ones(())}
         elif not parts:
             is_product = node.op == "design" or (
                 node.op in ("scatter", "sum") and picked_sums(node)

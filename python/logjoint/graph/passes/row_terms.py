@@ -24,6 +24,7 @@ from logjoint.graph.plain import repeated, unique
 
 LOGARITHMS = ("log", "log1p", "softplus", "logaddexp")
 SIMPLE_OPS = ("add", "sub", "mul", "neg", "square", "abs", "where", "less", "less_equal", "equal")
+_ROWS_TRIED = 64  # before all are
 
 
 class Term(NamedTuple):
@@ -145,6 +146,9 @@ class Partition(NamedTuple):
 
     def decides(self, column: Array) -> bool:
         """Whether the rows of each group are equal in the column."""
+        few = slice(None, None, len(column) // _ROWS_TRIED + 1)
+        if (column[self.first[self.group[few]]] != column[few]).any():
+            return False
         return bool((column[self.first][self.group] == column).all())
 
 

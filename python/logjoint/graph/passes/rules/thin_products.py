@@ -76,12 +76,14 @@ def _with_vector(a: Node, b: Node) -> Node | None:
 
 
 def _by_columns(a: Node, b: Node) -> Node | None:
-    """A tall matrix that is worked out by element, times a small one."""
+    """A tall matrix that is latent or worked out by element, times a small one."""
     (length, inner), count = a.shape, b.shape[1]
     is_small = max(inner, count) <= LONGEST_SHORT_AXIS and b.size <= _MOST_SPELT_PRODUCTS
     if not is_small or inner < 2 or length < 4 * FEWEST_ROWS_ON_LANES:
         return None
-    if not is_elementwise(a.args[0] if axis_order(a) else a):
+    source = a.args[0] if axis_order(a) else source_of_reshapes(a)
+    is_latent = source.op == "view" and source.args[0].op == "placeholder"
+    if not (is_elementwise(source) or is_latent):
         return None
     return stack([reduce_sum(a * entry(b, 1, k), 1) for k in range(count)], axis=1)
 

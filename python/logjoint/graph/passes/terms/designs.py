@@ -1,12 +1,13 @@
 """Cheaper forms of a design matrix: gathers, if it is mostly zeros or repeats, or else a call."""
 
+from collections import Counter
 from functools import partial
 
 import numpy as np
 
-from logjoint.graph.node import Array, Node, constant, resolved
+from logjoint.graph.node import Array, Node, constant, resolved, topological
 from logjoint.graph.ops.indexing import gather, is_fixed_gather, row_numbers, scatter
-from logjoint.graph.ops.movement import concatenate, reshape, rows, zeros
+from logjoint.graph.ops.movement import concatenate, is_reshape, reshape, rows, zeros
 from logjoint.graph.ops.products import design, routine_product
 from logjoint.graph.passes.ranges import Ranges
 from logjoint.graph.passes.rewrite import rewrite
@@ -49,6 +50,22 @@ def with_cheapest_designs(terms: list[Term]) -> list[Term]:
         )
 
     return with_nodes(terms, partial(rewrite, change=cheapest_form))
+
+
+def with_designs_as_tables(terms: list[Term]) -> list[Term]:
+    """A design that is used only in another shape takes that shape, and so joins the loop."""
+    order = topological(x for term in terms for x in (term.coefficient, term.node))
+    tables = [x for x in order if x.ndim > 1 and is_reshape(x) and x.args[0].op == "design"]
+    tables = [x for x in tables if max(x.shape) < x.size]
+    if not tables:
+        return terms
+    uses = Counter([*(term.node for term in terms), *(arg for x in order for arg in x.args)])
+    reshaped = {
+        x: design(reshape(flat.args[0], (*x.shape, -1)), flat.args[1])
+        for x in tables
+        if uses[flat := x.args[0]] == 1
+    }
+    return with_nodes(terms, partial(resolved, definitions=reshaped))
 
 
 def with_designs_for_tiny_tables(terms: list[Term], ranges: Ranges) -> list[Term]:

@@ -23,14 +23,18 @@ from logjoint.graph.node import (
 )
 from logjoint.graph.ops.elementwise import where
 from logjoint.graph.ops.indexing import flat_positions, gather, is_fixed_gather
-from logjoint.graph.ops.movement import axis_order, move_axis, reshape, unstack
+from logjoint.graph.ops.movement import axis_order, move_axis, reshape, source_of_reshapes, unstack
 from logjoint.graph.passes.depths import Depths
 from logjoint.graph.passes.factors import factors_of, product_of
 from logjoint.graph.passes.ranges import Ranges
 from logjoint.graph.passes.row_terms import Rows, Term, is_guard, weights_of_operand
 from logjoint.graph.passes.terms.cumulative import by_own_category
 from logjoint.graph.passes.terms.data_choices import DataChoices
-from logjoint.graph.passes.terms.designs import with_cheapest_designs, with_designs_for_tiny_tables
+from logjoint.graph.passes.terms.designs import (
+    with_cheapest_designs,
+    with_designs_as_tables,
+    with_designs_for_tiny_tables,
+)
 from logjoint.graph.passes.terms.guards import without_lone_guards
 from logjoint.graph.passes.terms.idle_roots import without_idle_roots
 from logjoint.graph.passes.terms.moments import match_moments
@@ -58,7 +62,7 @@ def regroup_terms(
             terms = without_lone_guards(match_moments(terms), ranges)
         if "rows" in passes:
             terms = rearrange_rows(with_cheapest_designs(with_columns_as_designs(terms)), ranges)
-            terms = with_designs_for_tiny_tables(terms, ranges)
+            terms = with_designs_for_tiny_tables(with_designs_as_tables(terms), ranges)
         terms = without_idle_roots(terms, ranges)
         return add_up_terms(terms, depths, by_products="elementary" in passes)
 
@@ -169,6 +173,9 @@ class _Distributor:
             source.size <= 16 * node.size and _is_linear(source) and self.ranges[source].is_regular
         ):
             yield Term(coefficient, totals.reshape(source.shape), source)
+        elif _is_most_of_table(table := source_of_reshapes(source), is_used):
+            kept = where(constant(is_used.reshape(table.shape)), table, 0.0)
+            yield Term(coefficient, totals.reshape(table.shape), kept)
         elif is_used.sum() < node.size:
             used = np.flatnonzero(is_used)
             yield Term(coefficient, totals[used], gather(reshape(source, (-1,)), used))
@@ -198,6 +205,11 @@ class _Distributor:
         if scalars:
             coefficient = coefficient * reshape(product_of(scalars), ())
         yield Term(coefficient, weights_of_operand(np.asarray(weights * sign), node, rest), rest)
+
+
+def _is_most_of_table(table: Node, is_used: Array) -> bool:
+    """As when a mask leaves the missing cells out of a table of log densities."""
+    return table.ndim > 1 and is_elementwise(table) and 2 * int(is_used.sum()) > table.size
 
 
 def _axis_of_stack(node: Node) -> int | None:

@@ -27,8 +27,16 @@ class Layout(NamedTuple):
     # Groupings that are the same along some axis, each with a row of the group at each place.
     steady: list[tuple[Partition, Array]]
 
-    def rows_for(self, index: Array) -> Array:
-        return next((rows for groups, rows in self.steady if groups.decides(index)), self.rows)
+    def rows_for(self, column: Array) -> Array:
+        """With a length of one along an axis where the column is steady."""
+        for groups, rows in self.steady:
+            if groups.decides(column):
+                return rows
+        for axis in range(self.rows.ndim):
+            first, last = (self.rows.take([k], axis) for k in (0, -1))
+            if (column[first] == column[last]).all() and (column[self.rows] == column[first]).all():
+                return first
+        return self.rows
 
 
 def best_layout(indices: list[Array], work: float, may_invent_rows: bool) -> Layout | None:
@@ -44,6 +52,8 @@ def best_layout(indices: list[Array], work: float, may_invent_rows: bool) -> Lay
         for cost, length in _costs_in_runs(groups, picks, work):
             if cost < least:
                 least, runs = cost, (groups, length)
+    if (shape := table_shape(indices)) and _cost_of_table(shape, indices, work) < least:
+        return as_they_come(shape)
     if crossed := _crossed(groupings):
         grid = _grid(*crossed, least / _cost_of_row(work, picks, crossed))
         if grid and (may_invent_rows or grid.is_real.all()):
@@ -92,6 +102,34 @@ def _costs_in_runs(groups: Partition, picks: Picks, work: float) -> Iterator[tup
             _FOR_RUNS + (min(across, along) if length >= _SHORTEST_ALONG_LANES else across),
             length,
         )
+
+
+def table_shape(indices: list[Array]) -> Shape | None:
+    """Subjects by occasions, if balanced data in long form are sorted so."""
+    count, length = len(indices[0]), min(map(_row_length, indices))
+    if length < 2 or count % length or count < 2 * length:
+        return None
+    tables = (x.reshape(-1, length) for x in indices)
+    is_steady = all((x == x[:, :1]).all() or (x == x[0]).all() for x in tables)
+    return (count // length, length) if is_steady else None
+
+
+def as_they_come(shape: Shape) -> Layout:
+    return Layout(np.arange(math.prod(shape)).reshape(shape), np.ones(shape, bool), [])
+
+
+def _cost_of_table(shape: Shape, indices: list[Array], work: float) -> float:
+    occasions, (short, long) = shape[1], sorted(shape)
+    lines = (x[::occasions] if x[0] == x[1] else x[:occasions] for x in indices)
+    picks = sum(len(line) for line in lines if (np.diff(line) != 1).any())
+    return short * (long + 8) * (work + _IN_RUN * len(indices)) + GATHER * picks
+
+
+def _row_length(index: Array) -> int:
+    """The period of an index that changes at once, or else the longest that divides its runs."""
+    if index[0] != index[1]:
+        return int(np.argmax(index[1:] == index[0])) + 1
+    return int(np.gcd.reduce(np.flatnonzero(index[1:] != index[:-1]) + 1, initial=len(index)))
 
 
 def _in_runs(groups: Partition, length: int) -> Layout:

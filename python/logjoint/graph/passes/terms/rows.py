@@ -19,7 +19,14 @@ from logjoint.graph.passes.row_terms import (
     is_guard,
     partition,
 )
-from logjoint.graph.passes.terms.row_layouts import are_best_as_designs, best_layout, natural_shape
+from logjoint.graph.passes.terms.row_layouts import (
+    Layout,
+    are_best_as_designs,
+    as_they_come,
+    best_layout,
+    natural_shape,
+    table_shape,
+)
 from logjoint.graph.passes.terms.summands import with_effects_by_cell
 from logjoint.graph.passes.terms.table_order import bands_among
 
@@ -72,6 +79,11 @@ class _Cluster(NamedTuple):
 
     def at(self, rows: Array) -> list[Term]:
         return self.remade(lambda atom: atom.at(rows), rows)
+
+    def laid_out(self, layout: Layout) -> list[Term]:
+        """What is steady along an axis, such as a subject's traits, is then worked on once."""
+        rows, is_real, _ = layout
+        return self.remade(lambda atom: atom.at(layout.rows_for(atom.column)), rows, is_real)
 
 
 def rearrange_rows(terms: list[Term], ranges: Ranges) -> list[Term]:
@@ -140,6 +152,8 @@ def _by_cell(cluster: _Cluster) -> _Cluster:
     indices = cluster.indices
     if len(indices) < 2 or are_best_as_designs(indices):
         return cluster
+    if (shape := table_shape(indices)) and min(shape) >= _SHORTEST_TABLE_ROW:
+        return cluster
     return _Cluster.of(with_effects_by_cell(cluster.terms))
 
 
@@ -182,16 +196,12 @@ def _by_group(cluster: _Cluster, ranges: Ranges) -> list[Term]:
     # Two groupings along two axes are a grid in any order of the rows, which the layouts find.
     fewest_axes = 3 if len(indices) == 2 else 2
     if shape and len(shape) >= fewest_axes and max(shape) >= _SHORTEST_AXIS_FOR_LANES:
-        return cluster.at(np.arange(cluster.size).reshape(shape))
+        return cluster.laid_out(as_they_come(shape))
     is_regular = all(ranges[term.node].is_regular for term in cluster.terms)
     layout = best_layout(indices, cluster.work, may_invent_rows=is_regular)
     if layout is None:
         return _interleaved(cluster) if any(map(_repeats_closely, indices)) else cluster.terms
-
-    def arranged(atom: Atom) -> Node:
-        return atom.at(layout.rows_for(atom.column) if atom.kind == "index" else layout.rows)
-
-    return cluster.remade(arranged, layout.rows, layout.is_real)
+    return cluster.laid_out(layout)
 
 
 def _as_table(cluster: _Cluster) -> list[Term]:
