@@ -1,5 +1,6 @@
 """Matrix products."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -26,8 +27,8 @@ def matmul(a: Node, b: Node) -> Node:
     shape = (*batch, a.shape[-2], b.shape[-1])
     if a.size == 0 or b.size == 0:
         return zeros(shape)
-    if b.ndim == 2 and a.ndim > 2:
-        return reshape(matmul(reshape(a, (-1, a.shape[-1])), b), shape)
+    if batch and math.prod(b.shape[:-2]) == 1:
+        return reshape(matmul(reshape(a, (-1, a.shape[-1])), reshape(b, b.shape[-2:])), shape)
     if batch:
         a, b = (broadcast_to(x, batch + x.shape[-2:]) for x in (a, b))
     return make("matmul", (a, b), shape)

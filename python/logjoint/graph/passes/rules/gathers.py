@@ -16,6 +16,7 @@ from logjoint.graph.ops.movement import (
     broadcast_to,
     concatenate,
     evenly_picked,
+    placement_in_source,
     reshape,
     rows,
     source_of_reshapes,
@@ -26,7 +27,6 @@ from logjoint.graph.passes.row_terms import Rows
 from logjoint.graph.passes.rules.columns import SHORTEST_WHOLE_ROW
 from logjoint.graph.strides import placement, positions, reach, row_major
 
-_MOST_PICKED_OF_MATRIX = 0.6
 _SMALLEST_IN_PIECES, _MOST_PIECES, _MOST_CHOICES = 64, 3, 8
 
 
@@ -139,9 +139,10 @@ def _gather(node: Node) -> Node | None:
         if table.ndim == 1:
             source = reshape(inner.args[0], (inner.args[0].size,))
             return gather(source, flat_positions(inner).ravel()[picked])
-    if table.ndim == 1 < inner.ndim and inner.op == "view" and index.size <= table.size:
-        source = reshape(inner.args[0], (-1,))
-        return gather(source, positions(inner.attr, inner.shape).ravel()[picked])
+    is_moved = inner.op in ("view", "broadcast")
+    if table.ndim == 1 < inner.ndim and is_moved and index.size <= table.size:
+        places = positions(placement_in_source(inner), inner.shape)
+        return gather(reshape(inner.args[0], (-1,)), places.ravel()[picked])
     if index.size == 1 or (table.ndim == 1 and _may_be_evenly_spaced(picked)):
         return evenly_picked(table, flat_positions(node))
     return None
@@ -170,9 +171,7 @@ def _subset_of_rows(node: Node) -> Node | None:
     """Works out only the rows that are picked, where few are picked twice."""
     table, index = node.args
     source = source_of_reshapes(table)
-    # What a matrix broadcasts would have to be gathered too.
-    most = table.size - 1 if source.ndim == 1 else _MOST_PICKED_OF_MATRIX * table.size
-    if table.ndim > 1 or not 32 <= index.size <= most:
+    if table.ndim > 1 or not 32 <= index.size < table.size:
         return None
     if not is_elementwise(source) or not has_fixed_rows(node):
         return None

@@ -83,7 +83,7 @@ def _by_columns(a: Node, b: Node) -> Node | None:
         return None
     source = a.args[0] if axis_order(a) else source_of_reshapes(a)
     is_latent = source.op == "view" and source.args[0].op == "placeholder"
-    if not (is_elementwise(source) or is_latent):
+    if not (is_elementwise(source) or (is_latent and inner > LONGEST_SHORT_PRODUCT)):
         return None
     return stack([reduce_sum(a * entry(b, 1, k), 1) for k in range(count)], axis=1)
 

@@ -32,7 +32,7 @@ from logjoint.graph.passes.terms.table_order import bands_among
 
 _FEWEST_ROWS = 32
 _STREAMS = 16
-_SHORTEST_TABLE_ROW, _SHORTEST_AXIS_FOR_LANES = 4, 8
+_SHORTEST_TABLE_ROW, _SHORTEST_AXIS_FOR_LANES = 3, 8
 _MOST_LIVE, _MOST_LIVE_IN_TABLE, _MOST_LIVE_IF_CHEAP = 0.75, 0.6, 0.05
 _SIMPLE_OP, _FUNCTION = 0.25, 2.5  # cycles for a row
 
@@ -209,14 +209,10 @@ def _as_table(cluster: _Cluster) -> list[Term]:
     terms, rows = cluster
     if len(rows.shape) != 1 or cluster.size < _FEWEST_ROWS:
         return terms
-    indices = (flat_positions(x) for x in rows.border if is_fixed_gather(x))
-    for index in indices:
-        length = int(np.argmax(index != index[0]))
-        if length >= _SHORTEST_TABLE_ROW and cluster.size % length == 0:
-            table = np.arange(cluster.size).reshape(-1, length)
-            if (index[table] == index[table[:, :1]]).all():
-                every = Rows([term.node for term in terms], rows.shape, takes_any=True)
-                return _Cluster(terms, every).at(table)
+    for index in (flat_positions(x) for x in rows.border if is_fixed_gather(x)):
+        if (shape := table_shape([index])) and shape[1] >= _SHORTEST_TABLE_ROW:
+            every = Rows([term.node for term in terms], rows.shape, takes_any=True)
+            return _Cluster(terms, every).laid_out(as_they_come(shape))
     return terms
 
 

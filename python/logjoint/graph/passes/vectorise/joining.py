@@ -6,6 +6,8 @@ import numpy as np
 
 from logjoint.graph import build as g
 from logjoint.graph.node import Array, Node, is_elementwise
+from logjoint.graph.ops.movement import is_reshape
+from logjoint.graph.ops.products import swap_last
 from logjoint.graph.passes.vectorise.table import all_equal
 from logjoint.graph.strides import positions
 
@@ -33,12 +35,19 @@ def form_of(root: Node) -> Hashable:
     return tuple(form)
 
 
-def _design(node: Node) -> tuple[Node, Node] | None:
-    """The data and the coefficients, if the node is a constant matrix times a vector."""
-    if node.op == "view" and node.attr == (0, (1,)) and node.args[0].op == "matmul":
-        matrix, vector = node.args[0].args
-        if matrix.is_constant and node.args[0].shape == (node.size, 1):
-            return matrix, g.reshape(vector, (vector.size,))
+def _product(node: Node) -> tuple[Node, Node] | None:
+    """The matrix and the vector, if the node is their product in either order."""
+    if not is_reshape(node) or node.args[0].op != "matmul" or node.args[0].ndim > 2:
+        return None
+    a, b = node.args[0].args
+    matrix, vector = (a, b) if b.shape[1] == 1 else (swap_last(b), a)
+    return (matrix, g.reshape(vector, (-1,))) if matrix.shape[0] == node.size else None
+
+
+def _picked_rows(node: Node) -> tuple[Node, Array] | None:
+    """The table and the numbers of its rows."""
+    if node.op == "gather" and node.args[1].is_constant and node.args[1].ndim == 1:
+        return node.args[0], node.args[1].attr
     return None
 
 
@@ -64,26 +73,31 @@ class Joiner:
         first = parts[0]
         if all(x.size == 1 for x in parts):
             return self._by_row([g.reshape(x, ()) for x in parts])
-        if first.is_constant:
-            return g.constant(self._picked([x.attr for x in parts]))
-        if all_equal(parts):
+        if all_equal(parts) and not first.is_constant:
             return g.pick(first, self.within)
         if is_elementwise(first):
             columns = zip(*(x.args for x in parts), strict=True)
             return g.apply(first.op, *map(self.join, columns), attr=first.attr)
-        products = [found for x in parts if (found := _design(x))]
+        products = [found for x in parts if (found := _product(x))]
         if len(products) == len(parts) and len({vector.shape for _, vector in products}) == 1:
-            matrix = g.constant(self._picked([data.attr for data, _ in products]))
-            vectors = self._by_row([vector for _, vector in products])
-            if vectors.ndim == 1:
-                return g.matmul(matrix, vectors)
-            return g.reduce_sum(matrix * vectors, 1)
+            matrices, vectors = zip(*products, strict=True)
+            if matrix := self._of_picked_rows(matrices):
+                by_row = self._by_row(vectors)
+                is_shared = by_row.ndim == 1
+                return g.matmul(matrix, by_row) if is_shared else g.reduce_sum(matrix * by_row, 1)
         if first.op == "view" and all(x.args == first.args for x in parts):
             return g.pick(first.args[0], self._picked([positions(x.attr, x.shape) for x in parts]))
-        fixed = first.op == "gather" and all(x.args[1].is_constant for x in parts)
-        if fixed and first.args[0].ndim == 1 and all_equal([x.args[0] for x in parts]):
-            return g.gather(first.args[0], self._picked([x.args[1].attr for x in parts]))
-        return g.pick(g.concatenate(parts), self.rows)
+        return self._of_picked_rows(parts) or g.pick(g.concatenate(parts), self.rows)
+
+    def _of_picked_rows(self, parts: Parts) -> Node | None:
+        """For rows of data, or rows that are picked from one table."""
+        if all(x.is_constant for x in parts):
+            return g.constant(self._picked([x.attr for x in parts]))
+        sources = [_picked_rows(x) for x in parts]
+        found = [each for each in sources if each]
+        if len(found) < len(parts) or not all_equal([table for table, _ in found]):
+            return None
+        return g.gather(found[0][0], self._picked([index for _, index in found]))
 
     def _picked(self, arrays: Sequence[Array]) -> Array:
         return np.concatenate(arrays)[self.rows]
