@@ -40,6 +40,7 @@ from logjoint.graph.passes.terms.idle_roots import without_idle_roots
 from logjoint.graph.passes.terms.moments import match_moments
 from logjoint.graph.passes.terms.rows import rearrange_rows
 from logjoint.graph.passes.terms.running_totals import by_steps
+from logjoint.graph.passes.terms.short_tables import by_columns
 from logjoint.graph.passes.terms.signs import with_one_sign_by_row
 from logjoint.graph.passes.terms.squares import collapse_squares
 from logjoint.graph.passes.terms.summands import with_columns_as_designs, with_joined_designs
@@ -63,6 +64,8 @@ def regroup_terms(
         if "rows" in passes:
             terms = rearrange_rows(with_cheapest_designs(with_columns_as_designs(terms)), ranges)
             terms = with_designs_for_tiny_tables(with_designs_as_tables(terms), ranges)
+        if "short_axes" in passes:
+            terms = [new for term in terms for new in by_columns(term) or [term]]
         terms = without_idle_roots(terms, ranges)
         return add_up_terms(terms, depths, by_products="elementary" in passes)
 

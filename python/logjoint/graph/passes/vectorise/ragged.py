@@ -4,7 +4,7 @@ Where each turn of a loop sums or appends an expression over one group's rows, t
 long expression, in which a group's own scalars are gathered by row.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -18,6 +18,7 @@ from logjoint.graph.passes.vectorise.joining import Joiner, Parts, form_of
 from logjoint.graph.passes.vectorise.table import FEWEST_ROWS, LARGEST_ROW, Table, is_wide
 from logjoint.graph.strides import Placement, placement
 
+_MOST_WIDTHS = 4
 _MANY_GROUPS = 32  # This many loops take long to compile, however well they run.
 _SHORT = 256  # A loop over fewer rows spends much of its time on starting and ending.
 
@@ -100,7 +101,11 @@ def _in_one_piece(node: Node) -> Node | None:
 
 
 def _worth_joining(vectors: Sequence[Node]) -> bool:
-    count, sizes = len(vectors), {node.size for node in vectors}
-    longest = max(sizes)
-    packs_well = len(sizes) == 1 and longest <= LARGEST_ROW and is_wide(count, longest)
-    return not packs_well and count >= (FEWEST_ROWS if longest <= _SHORT else _MANY_GROUPS)
+    by_size = Counter(node.size for node in vectors)
+    longest = max(by_size)
+    are_wide = all(is_wide(count, size) for size, count in by_size.items())
+    # Dot products of a few widths, as in `X[i] @ b + Z[i] @ u`, are not groups of rows.
+    most_sizes = _MOST_WIDTHS if vectors[0].op == "mul" else 1
+    if are_wide and longest <= LARGEST_ROW and len(by_size) <= most_sizes:
+        return False
+    return len(vectors) >= (FEWEST_ROWS if longest <= _SHORT else _MANY_GROUPS)
