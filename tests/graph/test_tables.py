@@ -4,6 +4,7 @@ import re
 
 import numpy as np
 import pytest
+from scipy import special, stats
 
 import logjoint as lj
 from graph.rewrite_checks import assert_matches, density_of, longest_loop
@@ -123,3 +124,49 @@ def test_products_with_each_subjects_own_rows_are_joined(is_vector_first):
         return total
 
     assert checked(terms, 150).explain().count("tanh") == 1
+
+
+COUNTS, LABELS = RNG.integers(3, size=(300, 2)), RNG.integers(4, size=300)
+
+
+def test_a_column_that_is_used_as_a_vector_has_its_equal_rows_merged():
+    def terms(x):
+        parts = [np.tanh(x[k] * COUNTS[:, :1]).sum(axis=1) + x[2:][LABELS] for k in range(2)]
+        return np.logaddexp(*parts)
+
+    assert longest_loop(checked(terms, 6)) <= 12
+
+
+def test_a_column_that_is_used_in_both_shapes_is_worked_out_once():
+    def terms(x):
+        column = np.tanh(x[0] * Y.reshape(-1, 1))
+        return np.sin(column.ravel() * x[1]) + np.cos(column * x[2:]).sum(axis=1)
+
+    assert checked(terms, 22).explain().count("tanh") == 1
+
+
+def test_the_cells_of_each_class_are_worked_out_where_they_are_used():
+    def terms(x):
+        table = x[:12].reshape(6, 2) + x[12:][LABELS][:, None, None]
+        cells = [[np.tanh(table[:, k, j] - COUNTS[:, j]) for j in range(2)] for k in range(6)]
+        return np.log(sum(np.exp(first + second) for first, second in cells))
+
+    assert longest_loop(checked(terms, 16)) <= 36
+
+
+@pytest.mark.parametrize("count", [2, 4, 16])
+def test_a_mixture_takes_the_logits_behind_its_weights(count):
+    predictors, y = X.reshape(-1, 3), Y.ravel()
+
+    def likelihood(x):
+        weights = lj.softmax(predictors @ x[count:].reshape(3, count), axis=-1)
+        lj.sample("y", lj.Mixture(weights, lj.Normal(x[:count], 1)), obs=y)
+
+    def exact(x):
+        weights = special.softmax(predictors @ x[count:].reshape(3, count), axis=-1)
+        return np.log((weights * stats.norm.pdf(y[:, None], x[:count])).sum(axis=1)).sum()
+
+    density = density_of(likelihood, 4 * count)
+    assert_matches(density, exact, RNG.normal(size=4 * count))
+    assert_matches(density, exact, np.r_[np.zeros(count), RNG.normal(size=3 * count) * 400], 1e-9)
+    assert "<= 1e-06" not in density.explain()

@@ -38,6 +38,7 @@ from logjoint.graph.passes.rules import (
 )
 from logjoint.graph.passes.sparse_scans import with_sparse_scans
 from logjoint.graph.passes.terms.regroup import regroup_terms
+from logjoint.graph.passes.unit_axes import without_unit_axes
 from logjoint.graph.passes.vectorise import vectorise
 
 Passes = frozenset[str]
@@ -65,6 +66,7 @@ def vectorised(roots: Sequence[Node], passes: Passes) -> list[Node]:
 
 
 def _reordered(roots: Sequence[Node], passes: Passes) -> Sequence[Node]:
+    roots = without_unit_axes(roots) if "simplify" in passes else roots
     return with_cheapest_products(roots) if "products" in passes else roots
 
 

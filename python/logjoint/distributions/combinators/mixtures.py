@@ -18,6 +18,7 @@ from logjoint.distributions.composed import (
     with_shape,
 )
 from logjoint.distributions.multivariate.categories import draw_category
+from logjoint.distributions.multivariate.softmax import logits_behind
 from logjoint.distributions.noise import Noise
 from logjoint.distributions.supports import Integers, Interval, Simplex, Support, WithAtoms
 from logjoint.graph.node import Shape
@@ -74,19 +75,31 @@ class Mixture(ComposedScalar):
 
     def _mixed(self, logs: Any) -> Any:
         weights, index = distinct_rows(self.weights, 1)
-        log_weights = np.log(weights)
-        if isinstance(logs, list):
-            terms = [repeated(log_weights[..., k], index) + each for k, each in enumerate(logs)]
-            total = log_add([as_node(term) for term in terms])
-            result = Traced(total) if any(type(x) is Traced for x in terms) else total.value
-        else:
-            result = functions.logsumexp(repeated(log_weights, index) + logs, -1)
-        return unless_invalid(repeated(Simplex().contains(weights), index), result)
+        result = _weighed(logs, np.log(weights), index)
+        checked = unless_invalid(repeated(Simplex().contains(weights), index), result)
+        if (
+            type(weights) is not Traced
+            or weights.ndim < 2
+            or not (own := logits_behind(weights.node))
+        ):
+            return checked
+        total = functions.logsumexp(Traced(own), -1)
+        quick = _weighed(logs, Traced(own), index) - repeated(total, index)
+        return functions.optimistic(quick, checked)
 
     def _draw(self, noise: Noise) -> Any:
         batch = noise.shape[: len(noise.shape) - len(self.event_shape)]
         labels = draw_category(with_shape(noise, batch), self.weights)
         return self.components.draw(noise, unless_invalid(Simplex().contains(self.weights), labels))
+
+
+def _weighed(logs: Any, log_weights: Any, index: Any) -> Any:
+    """The log of the weighted sum, given a list of logs or an array with an axis for them."""
+    if not isinstance(logs, list):
+        return functions.logsumexp(repeated(log_weights, index) + logs, -1)
+    terms = [repeated(log_weights[..., k], index) + each for k, each in enumerate(logs)]
+    total = log_add([as_node(term) for term in terms])
+    return Traced(total) if any(type(x) is Traced for x in terms) else total.value
 
 
 class ZeroInflated(ComposedScalar):

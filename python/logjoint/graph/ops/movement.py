@@ -245,7 +245,7 @@ def _view_derivative(node: Node, adjoint: Node, _: int) -> Node:
     if order := axis_order(node):
         return transpose(adjoint, np.argsort(order).tolist())
     (source,) = node.args
-    if adjoint.is_constant and not source.args and _LEAST_UNFOLDED < source.size - node.size:
+    if adjoint.is_constant and not source.args and source.size - node.size > _LEAST_UNFOLDED:
         # Folded, it would be an array of the input's size, to be added to the other pieces.
         return Node("assemble", (adjoint,), source.shape, (node.attr,))
     return assemble([adjoint], [node.attr], source.shape)

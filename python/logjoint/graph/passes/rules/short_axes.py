@@ -98,7 +98,7 @@ def _cell(node: Node) -> Node | None:
     if x.ndim != node.ndim + 2 or node.size < FEWEST_ROWS_ON_LANES or not is_elementwise(x):
         return None
     is_cell = x.shape[:-2] == node.shape and strides == row_major(x.shape).strides[:-2]
-    if not is_cell or max(x.shape[-2:]) > LONGEST_SHORT_PRODUCT:
+    if not is_cell or max(x.shape[-2:]) > LONGEST_SHORT_AXIS:
         return None
     row, column = divmod(offset, x.shape[-1])
     rows = columns_of(x, x.ndim - 2, [row])
