@@ -21,9 +21,68 @@ void subtract_two(double* row, double a, const double* x, double b, const double
   }
 }
 
+// Rotations of neighbouring rows, kept until several sweeps can pass over one strip of columns
+// while it is in the cache.
+class Rotations {
+ public:
+  static constexpr Index kMostSweeps = 16;
+
+  // `angles` has a row for the cosines, and one for the sines, of each sweep.
+  Rotations(Rows rows, Index columns, Rows angles)
+      : rows_(rows), columns_(round_up(columns)), angles_(angles) {}
+
+  void start_sweep(Index first, Index last) {
+    if (count_ == kMostSweeps) apply();
+    spans_[count_++] = {first, last};
+  }
+
+  void add(Index row, double cosine, double sine) const {
+    angles_[2 * count_ - 2][row] = cosine;
+    angles_[2 * count_ - 1][row] = sine;
+  }
+
+  void apply() {
+    Index column = 0;
+    for (; column + Index{4} * kWidth <= columns_; column += Index{4} * kWidth) on_strip<4>(column);
+    for (; column + Index{2} * kWidth <= columns_; column += Index{2} * kWidth) on_strip<2>(column);
+    if (column < columns_) on_strip<1>(column);
+    count_ = 0;
+  }
+
+ private:
+  // The second row of one rotation is the first of the next, and stays in registers.
+  template <Index kChunks>
+  void on_strip(Index column) const {
+    const Rows strip = rows_.from(0, column);
+    for (Index sweep = 0; sweep < count_; ++sweep) {
+      const auto [first, last] = spans_[sweep];
+      std::array<Lanes, kChunks> carried;
+#pragma GCC unroll 4
+      for (Index k = 0; k < kChunks; ++k) carried[k] = Lanes::load(strip[first] + k * kWidth);
+      for (Index row = first; row < last; ++row) {
+        const Lanes cosine(angles_[2 * sweep][row]), sine(angles_[2 * sweep + 1][row]);
+#pragma GCC unroll 4
+        for (Index k = 0; k < kChunks; ++k) {
+          const Lanes next = Lanes::load(strip[row + 1] + k * kWidth);
+          fma(cosine, carried[k], next * sine).store(strip[row] + k * kWidth);
+          carried[k] = fma(-sine, carried[k], next * cosine);
+        }
+      }
+#pragma GCC unroll 4
+      for (Index k = 0; k < kChunks; ++k) carried[k].store(strip[last] + k * kWidth);
+    }
+  }
+
+  Rows rows_;
+  Index columns_;
+  Rows angles_;
+  std::array<std::array<Index, 2>, kMostSweeps> spans_{};
+  Index count_ = 0;
+};
+
 struct Eigensystem {
   Index n;
-  Rows matrix, vectors;
+  Rows matrix, vectors, angles;
   double *diagonal, *coupling, *work;  // coupling[k] joins k and k + 1
 
   // Householder reflections I - v v' clear each row from the last up. Each row then holds its v.
@@ -42,33 +101,35 @@ struct Eigensystem {
       multiply({work, 1}, matrix.source(), {v, 1}, row, 1, row, Update::assign);
       const double half = 0.5 * dot(v, work, row);
       for (Index k = 0; k < row; ++k) work[k] -= half * v[k];
-      for (Index k = 0; k < row; ++k)
+      // The rows that the product read last are still in the cache.
+      for (Index k = row - 1; k >= 0; --k)
         subtract_two(matrix[k], v[k], work, work[k], v, round_up(row));
     }
   }
 
-  // The product of the reflections, built from the smallest so that it grows with them.
+  // The product of the reflections, from the smallest up, for a few rows at a time.
   void start_vectors() const {
-    for (Index row = 0; row < n; ++row) {
-      std::fill_n(vectors[row], round_up(n), 0.0);
-      vectors[row][row] = 1;
-      const double* v = matrix[row];
-      multiply({work, 1}, vectors.source(), {v, 1}, row, 1, row, Update::assign);
-      for (Index k = 0; k < row; ++k) subtract_two(vectors[k], work[k], v, 0, v, round_up(row));
-    }
-  }
-
-  void rotate_vectors(Index row, double cosine, double sine) const {
-    double *first = vectors[row], *second = vectors[row + 1];
-    for (Index k = 0; k < n; k += kWidth) {
-      const Lanes a = Lanes::load(first + k), b = Lanes::load(second + k);
-      fma(Lanes(cosine), a, b * sine).store(first + k);
-      fma(Lanes(cosine), b, a * -sine).store(second + k);
+    constexpr Index kRowsInCache = 8;
+    for (Index top = 0; top < n; top += kRowsInCache) {
+      const Rows block = vectors.from(top, 0);
+      const Index height = std::min(kRowsInCache, n - top);
+      for (Index k = 0; k < height; ++k) {
+        std::fill_n(block[k], round_up(n), 0.0);
+        block[k][top + k] = 1;
+      }
+      for (Index row = top + 1; row < n; ++row) {
+        const double* v = matrix[row];
+        const Index reached = std::min(height, row - top);
+        multiply({work, 1}, block.source(), {v, 1}, reached, 1, row, Update::assign);
+        for (Index k = 0; k < reached; ++k)
+          eliminate(block[k], round_up(row), {v, 0}, 1, [&](Index) { return work[k]; });
+      }
     }
   }
 
   // One implicit QR step with Wilkinson's shift, chasing the bulge from `first` to `last`.
-  void sweep(Index first, Index last) const {
+  void sweep(Index first, Index last, Rotations& rotations) const {
+    rotations.start_sweep(first, last);
     const double gap = 0.5 * (diagonal[last - 1] - diagonal[last]);
     const double squared = coupling[last - 1] * coupling[last - 1];
     const double root = std::copysign(std::sqrt(gap * gap + squared), gap);
@@ -85,7 +146,7 @@ struct Eigensystem {
         y = sine * coupling[k + 1];
         coupling[k + 1] *= cosine;
       }
-      rotate_vectors(k, cosine, sine);
+      rotations.add(k, cosine, sine);
     }
   }
 
@@ -96,17 +157,19 @@ struct Eigensystem {
       return std::abs(coupling[k]) <= kEpsilon * (0.5 * beside + kEpsilon);
     };
     Index sweeps_left = 30 * n;
+    Rotations rotations(vectors, n, angles);
     for (Index last = n - 1; last > 0;) {
       Index first = last;
       while (first > 0 && !is_negligible(first - 1)) --first;
       if (first == last) {
         --last;
       } else if (sweeps_left-- > 0) {
-        sweep(first, last);
+        sweep(first, last, rotations);
       } else {
         return false;
       }
     }
+    rotations.apply();
     return true;
   }
 
@@ -124,7 +187,7 @@ struct Eigensystem {
 
 Index plan_eigh(const Signature& signature) {
   const Index n = square_size(signature, 1, 1);
-  return n < 0 ? kDoesNotFit : (2 * n + 3) * padded_step(n);
+  return n < 0 ? kDoesNotFit : (2 * n + 3 + 2 * Rotations::kMostSweeps) * padded_step(n);
 }
 
 // Writes the eigenvectors as rows, over one more row of eigenvalues.
@@ -133,8 +196,13 @@ void run_eigh(const Signature& signature, const double* const* inputs, double* o
   const Stack stack(signature.output);
   const Index n = stack.columns;
   const Rows space{scratch, padded_step(n)};
-  const Eigensystem system{
-      n, space, space.from(n, 0), space[2 * n], space[2 * n + 1], space[2 * n + 2]};
+  const Eigensystem system{n,
+                           space,
+                           space.from(n, 0),
+                           space.from(2 * n + 3, 0),
+                           space[2 * n],
+                           space[2 * n + 1],
+                           space[2 * n + 2]};
   for (Index item = 0; item < stack.count; ++item) {
     const Source a{inputs[0] + item * n * n, n};
     const Rows result{output + item * stack.each(), n};
