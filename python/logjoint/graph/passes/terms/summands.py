@@ -114,20 +114,16 @@ def _index(pick: Node) -> Array:
 
 
 def _by_shared_cells(picks: Summands) -> list[tuple[Partition, Summands]]:
-    """All together if they make few cells, or else each with those that it is nested in.
-
-    Nothing if the rows of one seldom repeat.
-    """
+    """All together if they make few cells, or else the finest with those that it is nested in,
+    and the rest likewise. Nothing if the rows of one seldom repeat."""
     count = picks[0][0].size
     if cells := partition([_index(x) for x, _ in picks], count, count / _FEWEST_ROWS_IN_CELL):
         return [(cells, picks)]
-    groups: list[tuple[Partition, Summands]] = []
-    for each in sorted(picks, key=lambda each: -each[0].args[0].size):
-        index = _index(each[0])
-        if members := next((own for cells, own in groups if cells.decides(index)), None):
-            members.append(each)
-        elif cells := partition([index], count, count / 2):
-            groups.append((cells, [each]))
-        else:
-            return []
-    return groups
+    finest, _ = max(picks, key=lambda each: each[0].args[0].size)
+    if not (cells := partition([_index(finest)], count, count / 2)):
+        return []
+    nested = [each for each in picks if cells.decides(_index(each[0]))]
+    if not (rest := [each for each in picks if each not in nested]):
+        return [(cells, nested)]
+    others = _by_shared_cells(rest)
+    return others and [(cells, nested), *others]
