@@ -170,3 +170,16 @@ def test_a_mixture_takes_the_logits_behind_its_weights(count):
     assert_matches(density, exact, RNG.normal(size=4 * count))
     assert_matches(density, exact, np.r_[np.zeros(count), RNG.normal(size=3 * count) * 400], 1e-9)
     assert "<= 1e-06" not in density.explain()
+
+
+def test_small_factors_share_one_pick_beside_a_large_one():
+    sizes, rng = (50, 4, 5, 6, 20), np.random.default_rng(3)
+    state, age, income, race = (rng.integers(size, size=3000) for size in sizes[:4])
+    indices, y = (state, age, income, race, 5 * age + income), rng.normal(size=3000)
+
+    def terms(x):
+        tables = np.split(x, np.cumsum(sizes)[:-1])
+        return np.tanh(sum(table[i] for table, i in zip(tables, indices, strict=True)) - y)
+
+    (body,) = long_loops(checked(terms, sum(sizes)), least=3000)
+    assert len(set(re.findall(r"\[(constant\d+)\[", body))) == 1

@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable
 from functools import partial
+from itertools import chain
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from logjoint.graph.ops.indexing import gather, is_fixed_gather, row_numbers
 from logjoint.graph.ops.movement import stack
 from logjoint.graph.ops.products import design
 from logjoint.graph.passes.row_terms import Partition, Term, partition, with_nodes
+from logjoint.graph.passes.terms.designs import is_tiny_table
 
 _SIGNS = {"add": (1.0, 1.0), "sub": (1.0, -1.0), "neg": (-1.0,)}
 _FEWEST_ROWS_IN_CELL = 6
@@ -123,7 +125,10 @@ def _by_shared_cells(picks: Summands) -> list[tuple[Partition, Summands]]:
     if not (cells := partition([_index(finest)], count, count / 2)):
         return []
     nested = [each for each in picks if cells.decides(_index(each[0]))]
-    if not (rest := [each for each in picks if each not in nested]):
-        return [(cells, nested)]
-    others = _by_shared_cells(rest)
-    return others and [(cells, nested), *others]
+    rest = [each for each in picks if each not in nested]
+    # Tiny tables are best left apart, to become designs.
+    are_tiny = all(is_tiny_table(x.args[0].size, count) for x, _ in rest)
+    others = [
+        _by_shared_cells(part) for part in ([[each] for each in rest] if are_tiny else [rest])
+    ]
+    return [(cells, nested), *chain(*others)] if all(others) else []
