@@ -183,3 +183,30 @@ def test_small_factors_share_one_pick_beside_a_large_one():
 
     (body,) = long_loops(checked(terms, sum(sizes)), least=3000)
     assert len(set(re.findall(r"\[(constant\d+)\[", body))) == 1
+
+
+def test_picks_from_each_subjects_own_row_of_a_table_are_joined():
+    def terms(x):
+        table = x[0] * x[1:].reshape(Y.shape)
+        seen = map(np.flatnonzero, IS_SEEN)
+        return sum(np.tanh(table[i][own] - Y[i, own]).sum() for i, own in enumerate(seen))
+
+    assert checked(terms, 1 + Y.size).explain().count("loop") <= 4
+
+
+def test_a_loop_over_the_columns_of_a_latent_table_needs_no_picks():
+    y = np.tile(Y, (8, 4))
+
+    def terms(x):
+        scales, table = x[:320], x[320:].reshape(y.shape)
+        return sum(np.tanh(scales * table[:, t] - y[:, t]).sum() for t in range(y.shape[1]))
+
+    density, x = density_of(lambda x: lj.factor("f", terms(x)), 320 * 41), RNG.normal(size=320 * 41)
+    table = x[320:].reshape(y.shape)
+    slopes = np.cosh(x[:320, None] * table - y) ** -2
+    value, gradient = density.value_and_grad(x)
+    assert value == pytest.approx(terms(x))
+    assert gradient == pytest.approx(
+        np.r_[(slopes * table).sum(1), (slopes * x[:320, None]).ravel()]
+    )
+    assert not re.search(r"\[[^]]*constant", density.explain())

@@ -194,7 +194,8 @@ def _by_group(cluster: _Cluster, ranges: Ranges) -> list[Term]:
         return cluster.terms if cluster.rows.atoms else _as_table(cluster)
     shape = natural_shape(indices) if len(indices) > 1 else None
     # Two groupings along two axes are a grid in any order of the rows, which the layouts find.
-    fewest_axes = 3 if len(indices) == 2 else 2
+    are_two_groupings = len(indices) == 2 and all(x.max() < cluster.size // 2 for x in indices)
+    fewest_axes = 3 if are_two_groupings else 2
     if shape and len(shape) >= fewest_axes and max(shape) >= _SHORTEST_AXIS_FOR_LANES:
         return cluster.laid_out(as_they_come(shape))
     is_regular = all(ranges[term.node].is_regular for term in cluster.terms)

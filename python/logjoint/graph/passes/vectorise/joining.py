@@ -6,6 +6,7 @@ import numpy as np
 
 from logjoint.graph import build as g
 from logjoint.graph.node import Array, Node, is_elementwise
+from logjoint.graph.ops.indexing import is_fixed_gather, row_numbers
 from logjoint.graph.ops.movement import is_reshape
 from logjoint.graph.ops.products import swap_last
 from logjoint.graph.passes.vectorise.table import all_equal
@@ -44,11 +45,17 @@ def _product(node: Node) -> tuple[Node, Node] | None:
     return (matrix, g.reshape(vector, (-1,))) if matrix.shape[0] == node.size else None
 
 
-def _picked_rows(node: Node) -> tuple[Node, Array] | None:
-    """The table and the numbers of its rows."""
-    if node.op == "gather" and node.args[1].is_constant and node.args[1].ndim == 1:
-        return node.args[0], node.args[1].attr
+def _places_in_source(node: Node) -> tuple[Node, Array] | None:
+    """For a slice of an array, or picks from such a slice: the array, and the flat positions."""
+    if node.op == "view":
+        return node.args[0], positions(node.attr, node.shape)
+    if _picks_rows(node) and (found := _places_in_source(node.args[0])):
+        return found[0], found[1][row_numbers(node.args[1])]
     return None
+
+
+def _picks_rows(node: Node) -> bool:
+    return is_fixed_gather(node) and node.args[1].ndim == 1
 
 
 class Joiner:
@@ -85,19 +92,22 @@ class Joiner:
                 by_row = self._by_row(vectors)
                 is_shared = by_row.ndim == 1
                 return g.matmul(matrix, by_row) if is_shared else g.reduce_sum(matrix * by_row, 1)
-        if first.op == "view" and all(x.args == first.args for x in parts):
-            return g.pick(first.args[0], self._picked([positions(x.attr, x.shape) for x in parts]))
-        return self._of_picked_rows(parts) or g.pick(g.concatenate(parts), self.rows)
+        whole = self._of_picked_rows(parts) or self._of_one_array(parts)
+        return whole or g.pick(g.concatenate(parts), self.rows)
 
     def _of_picked_rows(self, parts: Parts) -> Node | None:
         """For rows of data, or rows that are picked from one table."""
         if all(x.is_constant for x in parts):
             return g.constant(self._picked([x.attr for x in parts]))
-        sources = [_picked_rows(x) for x in parts]
-        found = [each for each in sources if each]
-        if len(found) < len(parts) or not all_equal([table for table, _ in found]):
+        if not all(map(_picks_rows, parts)) or not all_equal([x.args[0] for x in parts]):
             return None
-        return g.gather(found[0][0], self._picked([index for _, index in found]))
+        return g.gather(parts[0].args[0], self._picked([x.args[1].attr for x in parts]))
+
+    def _of_one_array(self, parts: Parts) -> Node | None:
+        found = [each for x in parts if (each := _places_in_source(x))]
+        if len(found) < len(parts) or any(source is not found[0][0] for source, _ in found):
+            return None
+        return g.pick(found[0][0], self._picked([places for _, places in found]))
 
     def _picked(self, arrays: Sequence[Array]) -> Array:
         return np.concatenate(arrays)[self.rows]
