@@ -77,14 +77,11 @@ class Mixture(ComposedScalar):
         weights, index = distinct_rows(self.weights, 1)
         result = _weighed(logs, np.log(weights), index)
         checked = unless_invalid(repeated(Simplex().contains(weights), index), result)
-        if (
-            type(weights) is not Traced
-            or weights.ndim < 2
-            or not (own := logits_behind(weights.node))
-        ):
+        varies_by_row = type(weights) is Traced and weights.ndim > 1
+        if not varies_by_row or not (logits := logits_behind(weights.node)):
             return checked
-        total = functions.logsumexp(Traced(own), -1)
-        quick = _weighed(logs, Traced(own), index) - repeated(total, index)
+        total = functions.logsumexp(Traced(logits), -1)
+        quick = _weighed(logs, Traced(logits), index) - repeated(total, index)
         return functions.optimistic(quick, checked)
 
     def _draw(self, noise: Noise) -> Any:

@@ -46,15 +46,10 @@ def affine_form(root: Node, moves: int = 2) -> Affine | None:
     forms: dict[Node, Affine] = {}
     for node in order:
         parts = [forms[arg] for arg in node.args] if not is_leaf(node) else []
+        is_whole_leaf = not parts and node.shape == shape != ()
         if node.is_constant:
             forms[node] = {None: node.value}
-        elif (
-            moves
-            and not parts
-            and shape
-            and node.shape == shape
-            and (moved := _of_moved(node, moves))
-        ):
+        elif moves and is_whole_leaf and (moved := _of_moved(node, moves)):
             forms[node] = moved
         elif node.op == "design" and node.shape != shape:  # Each of its rows serves a group.
             forms[node] = {reshape(node, (1, *node.shape)): np.ones(())}

@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable
 from functools import partial
-from itertools import chain
+from itertools import compress
 
 import numpy as np
 
@@ -118,17 +118,17 @@ def _index(pick: Node) -> Array:
 def _by_shared_cells(picks: Summands) -> list[tuple[Partition, Summands]]:
     """All together if they make few cells, or else the finest with those that it is nested in,
     and the rest likewise. Nothing if the rows of one seldom repeat."""
-    count = picks[0][0].size
-    if cells := partition([_index(x) for x, _ in picks], count, count / _FEWEST_ROWS_IN_CELL):
-        return [(cells, picks)]
-    finest, _ = max(picks, key=lambda each: each[0].args[0].size)
-    if not (cells := partition([_index(finest)], count, count / 2)):
-        return []
-    nested = [each for each in picks if cells.decides(_index(each[0]))]
-    rest = [each for each in picks if each not in nested]
-    # Tiny tables are best left apart, to become designs.
-    are_tiny = all(is_tiny_table(x.args[0].size, count) for x, _ in rest)
-    others = [
-        _by_shared_cells(part) for part in ([[each] for each in rest] if are_tiny else [rest])
-    ]
-    return [(cells, nested), *chain(*others)] if all(others) else []
+    count, groups = picks[0][0].size, list[tuple[Partition, Summands]]()
+    picks = sorted(picks, key=lambda each: -each[0].args[0].size)
+    while picks:
+        # Beside a larger table, tiny ones are best left apart, to become designs.
+        may_join = not groups or not is_tiny_table(picks[0][0].args[0].size, count)
+        indices = [_index(x) for x, _ in picks]
+        if may_join and (cells := partition(indices, count, count / _FEWEST_ROWS_IN_CELL)):
+            return [*groups, (cells, picks)]
+        if not (cells := partition(indices[:1], count, count / 2)):
+            return []
+        is_nested = [cells.decides(index) for index in indices]
+        groups.append((cells, list(compress(picks, is_nested))))
+        picks = [each for each, nested in zip(picks, is_nested, strict=True) if not nested]
+    return groups
