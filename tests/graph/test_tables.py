@@ -210,3 +210,12 @@ def test_a_loop_over_the_columns_of_a_latent_table_needs_no_picks():
         np.r_[(slopes * table).sum(1), (slopes * x[:320, None]).ravel()]
     )
     assert not re.search(r"\[[^]]*constant", density.explain())
+
+
+@pytest.mark.parametrize("cells", [..., IS_SEEN])
+def test_squares_collapse_by_occasion_whatever_the_subjects_traits(cells):
+    def terms(x):
+        mean = (TRAITS @ x[:3])[:, None] + x[3:13] + TRAITS[:, :1] * x[13:]
+        return (mean[cells] - Y[cells]) ** 2
+
+    assert longest_loop(checked(terms, 23)) < SUBJECTS

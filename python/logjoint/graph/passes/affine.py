@@ -6,14 +6,15 @@ from typing import Any
 import numpy as np
 
 from logjoint.graph.node import Array, Node, Shape, constant, topological
-from logjoint.graph.ops.indexing import is_fixed_gather, row_numbers
-from logjoint.graph.ops.movement import is_tiled, reshape
+from logjoint.graph.ops.indexing import flat_positions, is_fixed_gather, row_numbers
+from logjoint.graph.ops.movement import is_tiled, reshape, source_of_reshapes
 from logjoint.graph.ops.products import design
 from logjoint.graph.passes.picked_sums import picked_sums
 from logjoint.graph.passes.row_terms import Rows
 from logjoint.graph.strides import positions
 
 _MOST_NODES, _MOST_PRODUCTS, _MOST_PIECES = 2000, 12, 4
+_MOST_SPREAD_COLUMNS = 16
 
 # For each node, what multiplies it: an array that broadcasts to the rows. A design node's is for
 # all its columns. The key None has the part that is constant.
@@ -51,8 +52,8 @@ def affine_form(root: Node, moves: int = 2) -> Affine | None:
             forms[node] = {None: node.value}
         elif moves and is_whole_leaf and (moved := _of_moved(node, moves)):
             forms[node] = moved
-        elif node.op == "design" and node.shape != shape:  # Each of its rows serves a group.
-            forms[node] = {reshape(node, (1, *node.shape)): np.ones(())}
+        elif node.size > 1 and not parts and (spread := _design_for_each_row(node, shape)):
+            forms[node] = {spread: np.ones(())}
         elif not parts:
             is_product = node.op == "design" or (
                 node.op in ("scatter", "sum") and picked_sums(node)
@@ -99,6 +100,20 @@ def shared_form(array: Node, moves: int = 0) -> Affine | None:
     """The form of an array in which no parameter belongs to a group."""
     form = affine_form(array, moves)
     return form if form and all(not x or x.size == 1 or x.op == "design" for x in form) else None
+
+
+def _design_for_each_row(node: Node, shape: Shape) -> Node | None:
+    """For a narrow design whose rows each serve a group, as a subject's traits do its occasions."""
+    is_picked = is_fixed_gather(node)
+    source = source_of_reshapes(node.args[0] if is_picked else node)
+    if source.op != "design" or source.size >= math.prod(shape):
+        return None
+    matrix, coefficients = source.args
+    if (width := coefficients.size) > _MOST_SPREAD_COLUMNS:
+        return None
+    rows = matrix.attr.reshape(-1, width)[flat_positions(node).ravel() if is_picked else ...]
+    spread = np.broadcast_to(rows.reshape(*node.shape, width), (*shape, width))
+    return design(constant(spread), coefficients)
 
 
 def _of_moved(node: Node, moves: int) -> Affine | None:
