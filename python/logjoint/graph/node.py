@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from contextvars import ContextVar
 from functools import lru_cache
@@ -160,6 +161,11 @@ def dependents(order: Iterable[Node], sources: Iterable[Node]) -> set[Node]:
         if not found.isdisjoint(node.args):
             found.add(node)
     return found
+
+
+def use_counts(roots: Iterable[Node], order: Iterable[Node]) -> Counter[Node]:
+    """How often each node is a root, or an argument of a node in the order."""
+    return Counter([*roots, *(arg for node in order for arg in node.args)])
 
 
 def substitute(roots: Sequence[Node], replacements: dict[Node, Node]) -> list[Node]:

@@ -65,7 +65,7 @@ def vectorised(roots: Sequence[Node], passes: Passes) -> list[Node]:
     return vectorise(list(roots)) if "vectorise" in passes else spelt_out(roots)
 
 
-def _reordered(roots: Sequence[Node], passes: Passes) -> Sequence[Node]:
+def _before_expanding(roots: Sequence[Node], passes: Passes) -> Sequence[Node]:
     roots = without_unit_axes(roots) if "simplify" in passes else roots
     return with_cheapest_products(roots) if "products" in passes else roots
 
@@ -100,7 +100,7 @@ def function_program(
     inputs: Sequence[Node], outputs: Sequence[Node], passes: Passes, careful: bool
 ) -> Program:
     passes &= _ALSO_WHEN_CAREFUL if careful else ALL_PASSES
-    ranges, outputs = Ranges(), _reordered(outputs, passes)
+    ranges, outputs = Ranges(), _before_expanding(outputs, passes)
     with Builder(_rules(passes, ranges, with_indices=True)):
         outputs = expand(outputs, _care(passes), is_density=False, ranges=ranges)
         if "elementary" in passes:
@@ -126,7 +126,7 @@ def density_program(
     depths, ranges = Depths(), Ranges(finite=[x, *fixed])
     # Before a family sees the product, and again once logarithms have stopped using the factors.
     merged = merge_exponentials if "simplify" in passes else list
-    (log_density,) = merged(_reordered([log_density], passes))
+    (log_density,) = merged(_before_expanding([log_density], passes))
     with Builder(_rules(passes, ranges, with_indices=True)) as builder:
         (value,) = expand([log_density], _care(passes), is_density=True, ranges=ranges)
         builder.rules = _rules(passes, ranges)  # Later passes make designs on purpose.

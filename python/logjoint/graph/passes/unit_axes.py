@@ -6,7 +6,7 @@ Other passes look at one shape at a time, and would stop at the reshape.
 from collections import Counter
 from collections.abc import Sequence
 
-from logjoint.graph.node import Node, is_elementwise, make, resolved, topological
+from logjoint.graph.node import Node, is_elementwise, make, resolved, topological, use_counts
 from logjoint.graph.ops.movement import is_reshape, reshape
 
 
@@ -14,7 +14,7 @@ def without_unit_axes(roots: Sequence[Node]) -> list[Node]:
     order = topological(roots)
     if not (views := [x for x in order if x.op == "view" and _drops_last_axis(x)]):
         return list(roots)
-    uses = Counter([*roots, *(arg for x in order for arg in x.args)])
+    uses = use_counts(roots, order)
     views = [x for x in views if uses[x.args[0]] == 1]
     return resolved(roots, {x: _flattened(x.args[0], uses) for x in views})
 

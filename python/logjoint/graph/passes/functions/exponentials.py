@@ -1,10 +1,9 @@
 """A product of exponentials that nothing else uses becomes the exponential of a sum."""
 
-from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from logjoint.graph.node import Node, apply, number, remake, topological
+from logjoint.graph.node import Node, apply, number, remake, topological, use_counts
 from logjoint.graph.ops.movement import broadcast_to
 
 
@@ -19,7 +18,7 @@ def merge_exponentials(roots: Sequence[Node]) -> list[Node]:
     order = topological(roots)
     if sum(node.op == "exp" and node.size > 1 for node in order) < 2:
         return list(roots)
-    uses = Counter([*roots, *[arg for node in order for arg in node.args]])
+    uses = use_counts(roots, order)
     products: dict[Node, _Product] = {}
     new: dict[Node, Node] = {}
     for node in order:

@@ -1,11 +1,10 @@
 """Cheaper forms of a design matrix: gathers, if it is mostly zeros or repeats, or else a call."""
 
-from collections import Counter
 from functools import partial
 
 import numpy as np
 
-from logjoint.graph.node import Array, Node, constant, resolved, topological
+from logjoint.graph.node import Array, Node, constant, resolved, topological, use_counts
 from logjoint.graph.ops.indexing import gather, is_fixed_gather, row_numbers, scatter
 from logjoint.graph.ops.movement import concatenate, is_reshape, reshape, rows, zeros
 from logjoint.graph.ops.products import design, routine_product
@@ -59,7 +58,7 @@ def with_designs_as_tables(terms: list[Term]) -> list[Term]:
     tables = [x for x in tables if max(x.shape) < x.size]
     if not tables:
         return terms
-    uses = Counter([*(term.node for term in terms), *(arg for x in order for arg in x.args)])
+    uses = use_counts((term.node for term in terms), order)
     reshaped = {
         x: design(reshape(flat.args[0], (*x.shape, -1)), flat.args[1])
         for x in tables

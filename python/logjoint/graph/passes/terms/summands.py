@@ -7,7 +7,7 @@ from itertools import compress
 
 import numpy as np
 
-from logjoint.graph.node import Array, Node, constant, resolved, topological
+from logjoint.graph.node import Array, Node, constant, resolved, topological, use_counts
 from logjoint.graph.ops.indexing import gather, is_fixed_gather, row_numbers
 from logjoint.graph.ops.movement import stack
 from logjoint.graph.ops.products import design
@@ -45,7 +45,7 @@ def with_effects_by_cell(terms: list[Term]) -> list[Term]:
 
 
 def _with_sums_joined(terms: list[Term], order: list[Node], join: Join) -> list[Term]:
-    uses = Counter([*(term.node for term in terms), *(arg for x in order for arg in x.args)])
+    uses = use_counts((term.node for term in terms), order)
     replacements: dict[Node, Node] = {}
     inner: set[Node] = set()
     for node in reversed(order):

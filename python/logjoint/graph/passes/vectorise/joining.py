@@ -80,7 +80,7 @@ class Joiner:
         first = parts[0]
         if all(x.size == 1 for x in parts):
             return self._by_row([g.reshape(x, ()) for x in parts])
-        if all_equal(parts) and not first.is_constant:
+        if not first.is_constant and all_equal(parts):
             return g.pick(first, self.within)
         if is_elementwise(first):
             columns = zip(*(x.args for x in parts), strict=True)
