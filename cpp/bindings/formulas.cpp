@@ -158,6 +158,18 @@ struct BoundFormula {
     return results;
   }
 
+  std::vector<double> exactly(const py::args& given) const {
+    const Arguments arguments(entry->formula, given);
+    if (!arguments.shape().empty()) throw py::type_error("expected numbers, got an array");
+    Numbers point{};
+    for (int i = 0; i < entry->formula.arity; ++i) point[i] = *arguments.data()[i].data;
+    std::vector found{entry->job->exact_value(point.data())};
+    for (int i = 0; i < entry->formula.arity; ++i) {
+      found.push_back(entry->job->exact_partial(point.data(), i));
+    }
+    return found;
+  }
+
   template <auto kFunction>
   py::object on_numbers() const {
     static PyMethodDef method{
@@ -214,6 +226,8 @@ const Binding kFormulasBinding([](py::module_& module) {
       .def_property_readonly("accepts", &BoundFormula::on_numbers<accepts>,
                              "A function: whether single numbers are valid parameters.")
       .def("partials", &BoundFormula::partials, "The derivative in each argument.")
+      .def("exactly", &BoundFormula::exactly,
+           "The value and each derivative at single numbers, in extended precision.")
       .def("find_invalid", &BoundFormula::find_invalid)
       .def_property_readonly("domains", &BoundFormula::domains,
                              "(lower, upper, whether whole) for each parameter of a family.")

@@ -9,6 +9,7 @@
 //   tail(side, x, parameters...)           the terms of the log of P(X <= x) or P(X > x)
 //   looped_tail(side, x, parameters...)    the same from a series: on lanes, but not for the graph
 //   exact_tail(side, x, parameters...)     it needs at least one of these three
+//   kQuickerSide                           if the upper tail takes less work than the lower
 //   exact_log_mass(lower, upper, ...)      optional: for a density with a deep trough
 // The exact ones see only valid parameters and a finite x of the support. One that is absent is
 // taken from the line above it.
@@ -32,6 +33,7 @@ struct Range {
 
 struct Continuous {
   static constexpr bool kDiscrete = false;
+  static constexpr Side kQuickerSide = Side::lower;
   template <class T>
   static Range<T> support(T /*first*/, auto... /*parameters*/) {
     return {};
@@ -193,6 +195,21 @@ void require_within(Terms<T>& terms, T x, const Domain& domain) {
   if (domain.whole) terms.require(x == floor(x));
 }
 
+// Whether the tail at x holds the whole support, as it does at a bound that some rows lack.
+template <class Family, class T>
+auto holds_all(Side side, T x, const Range<T>& range) {
+  if (side == Side::lower) return x >= range.upper.value_or(kInfinity);
+  const T lowest = range.lower.value_or(-kInfinity);
+  return Family::kDiscrete ? x < lowest : x <= lowest;
+}
+
+template <class Family, class T>
+T some_point_of(const Range<T>& range) {
+  if (!range.lower) return T(0.0);
+  if (Family::kDiscrete) return *range.lower;
+  return range.upper ? 0.5 * (*range.lower + *range.upper) : 2.0 * *range.lower + 1.0;
+}
+
 template <class Family, Side kSide>
 struct LogTail : FamilyFormula<Family, 1> {
   static constexpr const char* kSuffix = kSide == Side::lower ? ".logcdf" : ".logsf";
@@ -200,9 +217,13 @@ struct LogTail : FamilyFormula<Family, 1> {
   template <class T>
     requires HasTailTerms<Family, T>
   static Terms<T> terms(T x, auto... parameters) {
-    if constexpr (Family::kDiscrete) x = floor(x);
-    Terms<T> result = tail_terms<Family>(kSide, x, parameters...);
     const Range<T> range = Family::support(parameters...);
+    const auto is_empty = holds_all<Family>(opposite(kSide), x, range);
+    const auto is_known = holds_all<Family>(kSide, x, range) | is_empty;
+    x = select(is_known, some_point_of<Family>(range), Family::kDiscrete ? floor(x) : x);
+    Terms<T> result = tail_terms<Family>(kSide, x, parameters...);
+    result.sum = select(is_known, T(0.0), result.sum);
+    result.exclude(is_empty);
     const T lowest = range.lower.value_or(-kModerate);
     result.require(Family::kDiscrete ? x >= lowest : x > lowest + 1 / kModerate);
     result.require(x < range.upper.value_or(kModerate));
@@ -220,16 +241,22 @@ struct LogTail : FamilyFormula<Family, 1> {
 template <class Family>
 struct LogMass : FamilyFormula<Family, 2> {
   static constexpr const char* kSuffix = ".log_mass";
+  static constexpr double kLogOfNothing = -800;
 
-  // The lower tail serves far above the median too: its log keeps its relative precision there.
+  // One tail serves on both sides of the median: its log keeps its relative precision near 0.
   template <class T>
     requires(HasLoopedTail<Family, T> || (HasTailTerms<Family, T> && !Family::kDiscrete))
   static Terms<T> terms(T lower, T upper, auto... parameters) {
+    constexpr Side kSide = Family::kQuickerSide;
+    using Tail = LogTail<Family, kSide>;
     if constexpr (Family::kDiscrete) lower = -floor(-lower) - 1.0;
-    const Terms<T> part = LogTail<Family, Side::lower>::terms(lower, parameters...);
-    const Terms<T> whole = LogTail<Family, Side::lower>::terms(upper, parameters...);
-    const T gap = part.sum - whole.sum;
-    Terms<T> result{whole.sum + log(-expm1(gap)), part.trusted};
+    const T inner = kSide == Side::lower ? lower : upper;
+    const auto is_open = holds_all<Family>(opposite(kSide), inner, Family::support(parameters...));
+    const T any_end = select(is_open, toward(kSide, T(kInfinity)), inner);
+    const Terms<T> part = Tail::terms(any_end, parameters...);
+    const Terms<T> whole = Tail::terms(kSide == Side::lower ? upper : lower, parameters...);
+    const T gap = select(is_open, T(kLogOfNothing), part.sum - whole.sum);
+    Terms<T> result{whole.sum + log1mexp(gap), part.trusted, whole.outside};
     result.require(whole.trusted);
     result.require(gap < 1e-3 * part.sum - 1e-280);
     return result;

@@ -45,7 +45,9 @@ T power_series(T x, const std::array<double, N>& coefficients) {
 template <class T>
   requires(!Scalar<T>)
 T log1mexp(T x) {
-  return select(x > -kLogTwo, log(-expm1(x)), log1p(-exp(x)));
+  // One logarithm serves both sides: near 1, what rounding took from its argument is added back.
+  const T rest = -expm1(x);
+  return log(rest) + select(x > -kLogTwo, T(0.0), (1.0 - rest) - exp(x)) / rest;
 }
 
 template <class T>

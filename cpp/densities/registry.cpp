@@ -84,7 +84,7 @@ struct Registered {
   }
 
   static constexpr Entry entry() {
-    Entry entry{{kName.data(), F::kArity, value, partials}, nullptr, {}};
+    Entry entry{{kName.data(), F::kArity, value, partials}, &kJob, nullptr, {}};
     if constexpr (HasTerms<F, Term> && !requires { F::kOpaque; }) {
       entry.record = [] { return record(terms_at<F, Term>, F::kArity); };
     }

@@ -6,12 +6,14 @@
 
 #include "densities/domain.hpp"
 #include "densities/formula.hpp"
+#include "densities/lane_loops.hpp"
 #include "densities/recording.hpp"
 
 namespace logjoint::densities {
 
 struct Entry {
   Formula formula;
+  const Job* job;
   Recording (*record)();               // null if the graph is to keep the formula whole
   std::span<const Domain> parameters;  // of a family, whose parameters are the last arguments
 };

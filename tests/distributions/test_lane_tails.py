@@ -36,6 +36,11 @@ FAMILIES = [
 ]
 
 
+def exactly(name, *arguments):
+    """The value and each slope, in extended precision."""
+    return np.transpose([Formula(name).exactly(*point) for point in np.broadcast(*arguments)])
+
+
 @pytest.mark.parametrize("family", FAMILIES, ids=lambda family: family[0])
 def test_tails_and_their_slopes(family):
     name, *makers = family
@@ -44,12 +49,8 @@ def test_tails_and_their_slopes(family):
     parameters = [make(rng)[kept] for make in makers]
     levels = 1 / (1 + np.exp(np.sinh(even(-4, 4)(rng))[kept]))
     x = Formula(f"{name}.quantile")(levels, -np.inf, np.inf, *parameters)
-    above = x + 1 if "binomial" in name or name == "poisson" else x
-    # An infinite bound sends every lane to the exact path.
-    exact = Formula(f"{name}.log_mass")
-    for suffix, bounds in (("logcdf", (-np.inf, x)), ("logsf", (above, np.inf))):
-        tail = Formula(f"{name}.{suffix}")
-        np.testing.assert_allclose(tail(x, *parameters), exact(*bounds, *parameters), rtol=3e-10)
-        slopes = tail.partials(x, *parameters)[1:], exact.partials(*bounds, *parameters)[2:]
-        got, expected = np.multiply(slopes, parameters)
+    for tail in (Formula(f"{name}.logcdf"), Formula(f"{name}.logsf")):
+        value, _, *slopes = exactly(tail.name, x, *parameters)
+        np.testing.assert_allclose(tail(x, *parameters), value, rtol=3e-10)
+        got, expected = np.multiply([tail.partials(x, *parameters)[1:], slopes], parameters)
         np.testing.assert_allclose(got, expected, rtol=1e-9, atol=1e-9)

@@ -8,6 +8,7 @@ from scipy import special, stats
 
 import logjoint as lj
 from distributions.scalar_cases import CASES
+from graph.rewrite_checks import assert_matches, density_of
 from logjoint import _core
 from logjoint.distributions.compiled import COMPILED_FROM
 from logjoint.graph import build as g
@@ -198,3 +199,34 @@ def test_a_narrow_interval_has_the_mass_of_its_density(case):
     for end in x + 10.0 ** np.arange(-14, -5):
         expected = ours.logpdf((x + end) / 2) + np.log(end - x)
         assert ours.log_mass(x, end) == pytest.approx(expected, abs=1e-10)
+
+
+@pytest.mark.parametrize("are_known", [True, False], ids=["known", "latent"])
+def test_rows_without_one_bound_stay_in_the_fast_program(case, are_known, fallbacks):
+    x, reference = points(case), case.scipy(*case.ordinary)
+    lowest, highest = reference.support()
+    lower = np.array([-np.inf, lowest, x[2], x[3], x[1], -np.inf])
+    upper = np.array([x[5], x[6], np.inf, highest, x[7], np.inf])
+    is_free = [kind not in ("count", "angle") for kind in case.kinds]
+    is_discrete = case.make().is_discrete
+
+    def arguments(shifts):
+        own = [x + shifts[k] if is_free[k] else x for k, x in enumerate(case.ordinary)]
+        moved = 0.0 if are_known or is_discrete else shifts[-1]
+        return own, lower + moved, upper + moved
+
+    def likelihood(shifts):
+        parameters, *ends = arguments(shifts)
+        ours = case.make(*parameters)
+        lj.factor("mass", ours.log_mass(*ends))
+        lj.factor("below", np.exp(ours.logcdf(np.concatenate(ends))))
+
+    def exact(shifts):
+        parameters, first, last = arguments(shifts)
+        cdf = case.scipy(*parameters).cdf
+        return np.log(cdf(last) - cdf(first - is_discrete)).sum() + cdf(np.r_[first, last]).sum()
+
+    # A bound at the very end of a support that moves would be a kink.
+    at = 1e-3 * np.arange(1, len(is_free) + 2)
+    assert_matches(density_of(likelihood, len(at)), exact, at, rel=1e-9)
+    assert not fallbacks

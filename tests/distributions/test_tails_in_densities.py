@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from logjoint._core import Formula
 
-from distributions.test_lane_tails import FAMILIES
+from distributions.test_lane_tails import FAMILIES, exactly
 from logjoint.graph import build as g
 from logjoint.graph.compile import ALL_PASSES, BatchedFunction, CompiledDensity, compile_function
 
@@ -74,18 +74,16 @@ def test_small_counts_are_summed(count, dispersion, side):
 @pytest.mark.parametrize("side", ["logcdf", "logsf"])
 @pytest.mark.parametrize("counts", [[31], [0, 1, 7], [3, 12, 31], [-np.inf, -1, 0, 2.5]], ids=str)
 def test_each_row_of_a_poisson_may_have_its_own_count(counts, side):
-    grid = np.meshgrid(counts, np.linspace(-12, 7, 96))
-    (x, log_rate), exact = map(np.ravel, grid), Formula("poisson_log.log_mass")
-    bounds = (-np.inf, x) if side == "logcdf" else (np.floor(x) + 1, np.inf)
+    x, log_rate = map(np.ravel, np.meshgrid(counts, np.linspace(-12, 7, 96)))
     rates = g.placeholder(x.shape)
     function = compile_function([rates], [g.formula(f"poisson_log.{side}", x, rates)])
     assert ("formula" in function.explain()) == (side == "logcdf" and min(counts) < 0)
-    expected = exact(*bounds, log_rate)
+    expected, _, slope = exactly(f"poisson_log.{side}", x, log_rate)
     np.testing.assert_allclose(function(log_rate)[0][x >= 0], expected[x >= 0], 2e-9, 1e-250)
     np.testing.assert_allclose(function(log_rate)[0][x < 0], expected[x < 0], atol=1e-12)
     if np.isfinite(expected).all():
         gradient = density_of(f"poisson_log.{side}", x, [x.size]).value_and_grad(log_rate)[1]
-        np.testing.assert_allclose(gradient, exact.partials(*bounds, log_rate)[2], 2e-9, 1e-12)
+        np.testing.assert_allclose(gradient, slope, 2e-9, 1e-12)
 
 
 @pytest.mark.parametrize("side", ["logcdf", "logsf"])
@@ -105,7 +103,28 @@ def test_a_student_t_tail_has_the_exact_slopes(without):
     x, point = np.array([-1e4, -3, 0.25, 0.3, 2, 50]), [2.5, 0.25, 1.5]
     density = density_of("student_t.logcdf", x, [1, 1, 1], ALL_PASSES - {without})
     assert "formula" not in density.explain()
-    exact = Formula("student_t.log_mass")  # An infinite bound sends it to the exact path.
+    expected, _, *slopes = exactly("student_t.logcdf", x, *point).sum(axis=1)
     value, gradient = density.value_and_grad(point)
-    assert value == pytest.approx(exact(-np.inf, x, *point).sum(), rel=1e-12)
-    np.testing.assert_allclose(gradient, np.sum(exact.partials(-np.inf, x, *point)[2:], 1), 1e-10)
+    assert value == pytest.approx(expected, rel=1e-12)
+    np.testing.assert_allclose(gradient, slopes, 1e-10)
+
+
+@pytest.mark.parametrize(
+    ("name", "others"), [("poisson_log", []), ("negative_binomial", [0.4]), ("poisson", [])]
+)
+@pytest.mark.parametrize("ends", [(1, 9), (-np.inf, 0), ([0, 2.5, 31, 4], [5, 3, 31, 30])], ids=str)
+@pytest.mark.parametrize("means", [(2, 40), (1e-12, 1e4)], ids=["ordinary", "extreme"])
+def test_the_mass_between_small_counts_is_a_polynomial(name, others, ends, means, fallbacks):
+    is_ordinary, means = means == (2, 40), np.geomspace(*means, 40)
+    lower, upper = (np.resize(x, 40) if np.ndim(x) else x for x in ends)
+    point = np.r_[np.log(means) if name == "poisson_log" else means, others]
+    flat = g.placeholder(point.shape, "x")
+    parameters = [g.rows(flat, 0, 40), *[g.rows(flat, 40, 41)] * len(others)]
+    total = g.reduce_sum(g.formula(f"{name}.log_mass", lower, upper, *parameters))
+    density = CompiledDensity(flat, total)
+    assert "formula" not in density.explain()
+    expected, _, _, by_row, *shared = exactly(f"{name}.log_mass", lower, upper, point[:40], *others)
+    value, gradient = density.value_and_grad(point)
+    assert value == pytest.approx(expected.sum(), rel=1e-12)
+    np.testing.assert_allclose(gradient, [*by_row, *map(sum, shared)], 1e-9, 1e-12)
+    assert not (is_ordinary and fallbacks)

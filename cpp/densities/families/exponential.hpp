@@ -8,6 +8,7 @@ namespace logjoint::densities {
 struct Exponential : OnHalfLine {
   static constexpr const char* kName = "exponential";
   static constexpr std::array kParameters{kPositive};
+  static constexpr Side kQuickerSide = Side::upper;
 
   template <class T>
   static Terms<T> logpdf(T x, T rate) {

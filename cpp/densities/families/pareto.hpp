@@ -8,6 +8,7 @@ namespace logjoint::densities {
 struct Pareto : Continuous {
   static constexpr const char* kName = "pareto";
   static constexpr std::array kParameters{kPositive, kPositive};
+  static constexpr Side kQuickerSide = Side::upper;
 
   template <class T>
   static Range<T> support(T /*concentration*/, T scale) {

@@ -8,6 +8,7 @@ namespace logjoint::densities {
 struct Weibull : OnHalfLine {
   static constexpr const char* kName = "weibull";
   static constexpr std::array kParameters{kPositive, kPositive};
+  static constexpr Side kQuickerSide = Side::upper;
 
   // The concentration multiplies the rounding error of two logarithms.
   static constexpr double kSteep = 1e3;

@@ -15,6 +15,7 @@ from logjoint.graph.ops.elementwise import where
 
 _NEGLIGIBLE = 1e-12
 _LEAST_COMPLEMENT = 1e-6  # It keeps ten digits.
+_WIDEST_WINDOW, _LEAST_SUM = 32, 1e-280
 
 
 class _Series(NamedTuple):
@@ -53,6 +54,8 @@ _FAMILIES = {
 def summed_tail(name: str, args: Sequence[Node], with_slopes: bool) -> Node | None:
     """The formula, NaN where it would be inaccurate; or None if it is no such tail."""
     stem, _, side = name.partition(".")
+    if stem in _FAMILIES and side == "log_mass":
+        return _summed_window(_FAMILIES[stem], *args)
     if stem not in _FAMILIES or side not in ("logcdf", "logsf") or not args[0].is_constant:
         return None
     family, is_upper = _FAMILIES[stem], side == "logsf"
@@ -68,6 +71,21 @@ def summed_tail(name: str, args: Sequence[Node], with_slopes: bool) -> Node | No
     return apply("with_slopes", value, *slopes) if with_slopes else value
 
 
+def _summed_window(family: _Family, lower: Node, upper: Node, *parameters: Node) -> Node | None:
+    """The same between two counts, where nothing cancels."""
+    if not (lower.is_constant and upper.is_constant):
+        return None
+    first, stop = np.maximum(np.ceil(lower.value), 0), np.floor(upper.value) + 1
+    if not (np.all(first < stop) and stop.max() <= _WIDEST_WINDOW):
+        return None
+    series, last = family.series(*parameters), int(stop.max()) - 1
+    start, end = (_Cut(x.astype(int), series.t) for x in (first, stop))
+    every, _ = _coefficients(series.dispersion, last)
+    total = end.below([start.choose(k, constant(0.0), c) for k, c in enumerate(every)])
+    is_trusted = apply("less", _LEAST_SUM, total + series.log_t * 0.0)
+    return series.log_zero + apply("log", where(is_trusted, total, math.nan))
+
+
 class _Cut:
     """Sums of powers of t on either side of the first count of the upper tail."""
 
@@ -76,7 +94,7 @@ class _Cut:
         # As this depends on t, comparisons with it do not each become an array of constants.
         self._rows = where(apply("less", t, 0.0), math.nan, first)
 
-    def _choose(self, k: int, before: Node, after: Node) -> Node:
+    def choose(self, k: int, before: Node, after: Node) -> Node:
         if self._least <= k < self._most:
             return where(apply("less", float(k), self._rows), before, after)
         return before if k < self._least else after
@@ -85,22 +103,22 @@ class _Cut:
         """t^first"""
         total = constant(1.0)
         for k in range(self._most):
-            total = self._choose(k, total * self._t, total)
+            total = self.choose(k, total * self._t, total)
         return total
 
     def below(self, c: Sequence[Node]) -> Node:
         """The sum of c[k] t^k before the cut."""
         zero = constant(0.0)
-        total = self._choose(self._most - 1, c[self._most - 1], zero)
+        total = self.choose(self._most - 1, c[self._most - 1], zero)
         for k in reversed(range(self._most - 1)):
-            total = total * self._t + self._choose(k, c[k], zero)
+            total = total * self._t + self.choose(k, c[k], zero)
         return total
 
     def above(self, c: Sequence[Node]) -> Node:
         """The sum of c[k] t^(k - first) from the cut on."""
         total = c[-1]
         for k in reversed(range(self._least, len(c) - 1)):
-            total = self._choose(k, total, total * self._t + c[k])
+            total = self.choose(k, total, total * self._t + c[k])
         return total
 
     def at(self, c: Sequence[Node]) -> Node:

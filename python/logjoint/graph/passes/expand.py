@@ -120,10 +120,10 @@ def _spell_out(name: str, args: Sequence[Node], ranges: Ranges, is_density: bool
         rate, is_exposed = found
         return _spell_out(name, [args[0], rate], ranges, is_density) * is_exposed
     steps, terms, conditions, outside = _recipe(name)
-    if terms is None or all(arg.is_constant for arg in args):
+    if all(arg.is_constant for arg in args):
         return formula(name, *args)
-    if summed := summed_tail(name, args, is_density):
-        return summed
+    if (summed := summed_tail(name, args, is_density)) or terms is None:
+        return summed or formula(name, *args)
     made: dict[int, Node] = {}
 
     def value(step: int) -> Node:
