@@ -225,9 +225,15 @@ class CountFamily(Family):
     def logpdf(self, x: Any) -> Any:
         if not (self._traced and type(x) is Traced) and not isinstance(x, _NUMBER):
             x = as_operand(x)
-        if _has_large_counts(self._largest_count(x)):
-            return self._evaluate(".large_logpdf", x)
-        return super().logpdf(x)
+        if not _has_large_counts(counts := self._largest_count(x)):
+            return super().logpdf(x)
+        large = self._evaluate(".large_logpdf", x)
+        if not self._traced or counts is not x:
+            return large
+        is_large = as_node(x).value >= _core.LARGE
+        if is_large.mean() > 0.5:
+            return large
+        return np.where(is_large, large, super().logpdf(np.where(is_large, 0, x)))
 
     def _largest_count(self, x: Any) -> Any:
         return x

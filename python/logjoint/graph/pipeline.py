@@ -19,6 +19,7 @@ from logjoint.graph.passes.depths import Depths
 from logjoint.graph.passes.expand import expand
 from logjoint.graph.passes.functions import elementary
 from logjoint.graph.passes.functions.exponentials import merge_exponentials
+from logjoint.graph.passes.known_cells import with_known_cells
 from logjoint.graph.passes.product_order import with_cheapest_products
 from logjoint.graph.passes.ranges import Ranges
 from logjoint.graph.passes.records import with_records
@@ -126,6 +127,8 @@ def density_program(
     depths, ranges = Depths(), Ranges(finite=[x, *fixed])
     # Before a family sees the product, and again once logarithms have stopped using the factors.
     merged = merge_exponentials if "simplify" in passes else list
+    if "simplify" in passes:
+        (log_density,) = with_known_cells([log_density], ranges)
     (log_density,) = merged(_before_expanding([log_density], passes))
     with Builder(_rules(passes, ranges, with_indices=True)) as builder:
         (value,) = expand([log_density], _care(passes), is_density=True, ranges=ranges)

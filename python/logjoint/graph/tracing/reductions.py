@@ -178,7 +178,7 @@ def peak_to_peak(a: Any, axis: Axes = None, *, keepdims: bool = False) -> Traced
 
 
 def _ignoring_nan(reduce: Any) -> Callable[..., Traced]:
-    return lambda a, *args, **options: reduce(a, *args, where=~np.isnan(a), **options)
+    return lambda a, *args, **options: reduce(a, *args, where=np.abs(a) <= np.inf, **options)
 
 
 for _name, _reduce in {

@@ -163,6 +163,8 @@ class _Distributor:
             spread = np.moveaxis(repeated(weights, node.shape), axis, 0)
             for own, column in zip(spread, unstack(move_axis(node, axis, 0)), strict=True):
                 yield Term(coefficient, own if weights.ndim else weights, column)
+        else:
+            yield from self.choices.split_within(term)
 
     def _split_selection(self, term: Term) -> Iterator[Term]:
         coefficient, weights, node = term
