@@ -263,6 +263,13 @@ def test_dinterval_of_an_expression_is_a_condition():
     assert lj.log_joint(model, {"c": 2.0, "x": 1.0}) == -np.inf
 
 
+def test_dinterval_from_zero_needs_no_exact_formula():
+    text = "r ~ dexp(1); for (i in 1:2) { t[i] ~ dweib(2, r); k[i] ~ dinterval(t[i], c[i, ]) }"
+    expected = -0.5 + stats.weibull_min.logpdf([1, 2], 2, scale=0.5**-0.5).sum()
+    model = check(text, {"k": [1, 1], "c": [[0, 3], [1, 4]]}, {"r": 0.5, "t": [1, 2]}, expected)
+    assert "formula" not in lj.LogDensityFunction(model).explain()
+
+
 def test_dinterval_of_a_count_is_open_below():
     model = lj.bugs.compile("n ~ dpois(2); k ~ dinterval(n, c(1, 3))", {"k": 1})
     assert {int(model.simulate(seed)["n"]) for seed in range(30)} == {2, 3}

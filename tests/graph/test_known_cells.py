@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from scipy import special
+from scipy import special, stats
 
 import logjoint as lj
 from graph.rewrite_checks import HITS, X, Y, assert_matches, density_of
@@ -35,6 +35,12 @@ TERMS = {
     ),
     "infinite cutpoints": ordinal,
     "masked gaps": lambda eta, s: np.where(IS_EDGE, 0, lj.Poisson(log_rate=eta).logpdf(GAPS)),
+    "zeros beside a gamma": lambda eta, s: np.logaddexp(
+        eta, lj.ZeroInflated(lj.Gamma(s, np.exp(eta)), 0.3).logpdf(DOSE)
+    ),
+    "masked lags": lambda eta, s: np.log(
+        s + np.where(IS_EDGE, 0, np.exp(s * (1e4 * IS_EDGE) - eta))
+    ),
     "gaps in a sum": lambda eta, s: np.nansum(lj.StudentT(4, eta, s).logpdf(GAPS)),
 }
 
@@ -49,6 +55,29 @@ def test_the_fast_program_serves(name, fallbacks):
     assert_matches(density, total, np.array([0.2, -0.3, 0.4]))
     assert "formula" not in density.explain()
     assert not fallbacks
+
+
+LAGS = np.arange(-3.0, 20)
+
+
+@pytest.mark.parametrize("shape", [1.0, 2.5])
+@pytest.mark.parametrize("family", ["gamma", "weibull_min", "lognorm"])
+def test_a_density_at_and_before_the_start_of_its_support(family, shape, fallbacks):
+    def likelihood(x):
+        ours = {
+            "gamma": lj.Gamma(shape, 1 / x[0]),
+            "weibull_min": lj.Weibull(shape, x[0]),
+            "lognorm": lj.LogNormal(np.log(x[0]), shape),
+        }
+        lj.factor("f", np.exp(ours[family].logpdf(LAGS)) @ Y[: len(LAGS)])
+
+    def exact(x):
+        return getattr(stats, family).pdf(LAGS, shape, scale=x[0]) @ Y[: len(LAGS)]
+
+    density = density_of(likelihood, 1)
+    assert_matches(density, exact, np.array([3.0]))
+    assert not fallbacks
+    assert density([-1.0]) == -np.inf
 
 
 def test_an_infinity_whose_sign_depends_on_the_point_is_left_alone():

@@ -19,6 +19,7 @@ from logjoint.graph.passes.depths import Depths
 from logjoint.graph.passes.expand import expand
 from logjoint.graph.passes.functions import elementary
 from logjoint.graph.passes.functions.exponentials import merge_exponentials
+from logjoint.graph.passes.idle_cells import with_tame_idle_cells
 from logjoint.graph.passes.known_cells import with_known_cells
 from logjoint.graph.passes.product_order import with_cheapest_products
 from logjoint.graph.passes.ranges import Ranges
@@ -28,6 +29,7 @@ from logjoint.graph.passes.rules import (
     bounded,
     gathers,
     indicators,
+    partial_sums,
     picks,
     products,
     scatters,
@@ -80,7 +82,7 @@ def _rules(
         tables += [indicators.rules(ranges)] if with_indices else []
         tables += [finite, transposes.RULES, gathers.RULES, scatters.RULES]
         tables += [products.RULES, simplify.RULES, waves.RULES]
-        tables += [] if of_adjoints else [picks.rules(ranges)]
+        tables += [] if of_adjoints else [picks.rules(ranges), partial_sums.rules(ranges)]
     if "short_axes" in passes:
         tables.append(short_axes.RULES_FOR_ADJOINTS if of_adjoints else short_axes.RULES)
         tables.append(small_factors.RULES)
@@ -128,7 +130,7 @@ def density_program(
     # Before a family sees the product, and again once logarithms have stopped using the factors.
     merged = merge_exponentials if "simplify" in passes else list
     if "simplify" in passes:
-        (log_density,) = with_known_cells([log_density], ranges)
+        (log_density,) = with_known_cells(with_tame_idle_cells([log_density]), ranges)
     (log_density,) = merged(_before_expanding([log_density], passes))
     with Builder(_rules(passes, ranges, with_indices=True)) as builder:
         (value,) = expand([log_density], _care(passes), is_density=True, ranges=ranges)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from logjoint.bugs.translation.addresses import address_of
+from logjoint.bugs.translation.bounds import just_above
 from logjoint.bugs.translation.piece import Kind, Pair, Piece
 from logjoint.bugs.translation.plan import Plan
 from logjoint.bugs.translation.scope import groups
@@ -185,7 +186,9 @@ class _Run:
 def _whole(distribution: Distribution, lower: Any, upper: Any) -> tuple[Any, Any]:
     """The bounds of a discrete node include the whole numbers between them."""
     if not distribution.is_discrete:
-        return lower, upper
+        is_known = lower is not None and not isinstance(lower, Traced)
+        # To a continuous node, an interval that is open at 0 starts there.
+        return np.where(lower == just_above(0.0), 0.0, lower) if is_known else lower, upper
     return None if lower is None else np.ceil(lower), None if upper is None else np.floor(upper)
 
 

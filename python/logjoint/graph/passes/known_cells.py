@@ -29,10 +29,6 @@ class _Known(NamedTuple):
     mask: Any
     values: Any
 
-    @property
-    def is_extreme(self) -> bool:
-        return bool(np.any(self.mask & ~np.isfinite(self.values)))
-
 
 _UNKNOWN = _Known(np.False_, np.zeros(()))
 
@@ -105,18 +101,12 @@ class _Cells:
             return
         given = [self._of(x) for x in node.args]
         known = self._derive(node, given)
-        is_harmed = not self.without_slopes.isdisjoint(node.args)
-        if is_choice := node.op == "where" and node.args[0].is_constant:
-            if is_harmed:
-                self.new[node] = self._except_in(node, np.array(False), given)
-            # Further on, only extreme values can do harm.
-            known = known if known.is_extreme or not is_harmed else _UNKNOWN
         if not np.any(known.mask):
             return
         self.known[node], self.ordinary[node] = known, self._except_in(node, known.mask, given)
-        if is_harmed or self._loses_slope(node, known, given):
+        if not self.without_slopes.isdisjoint(node.args) or self._loses_slope(node, known, given):
             self.without_slopes.add(node)
-            self.new[node] = self.new[node] if is_choice else self._completed(node, known)
+            self.new[node] = self._completed(node, known)
 
     def _of(self, node: Node) -> _Known:
         while node.op == "where" and all(self.ranges[x].is_regular for x in node.args[0].args):

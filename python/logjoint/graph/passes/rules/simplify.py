@@ -127,7 +127,7 @@ def _mul(node: Node) -> Node | None:
         return -(a * b.args[0])
     if a.op == "mul":
         inner = a.args[1]
-        if (inner.is_constant and b.is_constant) or inner.size * b.size < node.size:
+        if (inner.is_constant and b.is_constant) or inner.size * b.size < a.size:
             joined = inner * b
             if not joined.is_constant or np.all(
                 np.abs(np.log2(np.abs(joined.attr) + 1e-320)) < 900
