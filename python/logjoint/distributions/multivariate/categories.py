@@ -212,7 +212,10 @@ def take_chances(table: Any, category: Any, rows: Any) -> Any:
     )
     if not is_fixed or table.shape[:-1] != category.shape or table.shape[-1] > _MOST_BY_COLUMN:
         return take_entries(table, category, rows)
-    return sum(_column(table, k) * (category == k) for k in range(table.shape[-1]))
+    chosen = _column(table, 0)
+    for k in range(1, table.shape[-1]):
+        chosen = np.where(category == k, _column(table, k), chosen)
+    return chosen
 
 
 def _column(table: Traced, k: int) -> Any:

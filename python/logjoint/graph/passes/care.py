@@ -12,7 +12,7 @@ from enum import IntEnum
 from logjoint.graph.node import Node, number, topological
 from logjoint.graph.ops.elementwise import ALL_HOLD, passes_nan
 from logjoint.graph.passes.ranges import Ranges
-from logjoint.graph.passes.row_terms import is_sign_check
+from logjoint.graph.passes.row_terms import is_sign_check, is_zero_check
 
 _FALSE_OF_NAN = ("less", "less_equal", "equal")
 _COMPARISONS = (*_FALSE_OF_NAN, "not_equal")
@@ -86,12 +86,7 @@ def _is_check(node: Node) -> bool:
     """Whether it is a choice that gives NaN if what it compares is NaN."""
     if node.op != "where":
         return False
-    test, chosen, otherwise = node.args
-    # A chance of 0, whose logarithm has no slope.
-    if test.op == "equal" and number(chosen) == -math.inf:
-        chance, bound = test.args
-        return otherwise.op == "log" and otherwise.args == (chance,) and number(bound) == 0
-    return math.isnan(number(otherwise) or 0) or is_sign_check(node)
+    return math.isnan(number(node.args[2]) or 0) or is_sign_check(node) or is_zero_check(node)
 
 
 def _fails_with_any_part(test: Node) -> bool:

@@ -71,6 +71,15 @@ def is_sign_check(node: Node) -> bool:
     return test.op == "less" and test.args[0] is x and number(test.args[1]) == 0
 
 
+def is_zero_check(node: Node) -> bool:
+    """Whether a node is the logarithm of a chance, with no slope where that is 0."""
+    if node.op != "where" or number(node.args[1]) != -math.inf:
+        return False
+    test, _, log = node.args
+    is_of_chance = test.op == "equal" and log.op == "log" and log.args == test.args[:1]
+    return is_of_chance and number(test.args[1]) == 0
+
+
 class Atom(NamedTuple):
     """What a term's rows differ by: data, a design matrix, or the element of an array they use."""
 

@@ -154,8 +154,21 @@ def insert(arr: Any, obj: Any, values: Any, axis: int | None = None) -> Traced:
     return rearranged(lambda a, new: np.insert(a, obj, new, axis), arr, values)
 
 
+def _pad_widths(array: Traced, pad_width: Any) -> list[tuple[int, int]]:
+    """Before and after along each axis, however NumPy lets them be given."""
+    padded = np.pad(np.ones((1,) * array.ndim, bool), pad_width)
+    starts = np.argwhere(padded)[0].tolist()
+    return [(k, length - k - 1) for k, length in zip(starts, padded.shape, strict=True)]
+
+
 @implements(np.pad)
 def pad(array: Traced, pad_width: Any, mode: Any = "constant", constant_values: Any = 0) -> Traced:
+    if mode == "constant" and not np.shape(constant_values) and array.ndim > 1:
+        for axis, widths in enumerate(_pad_widths(array, pad_width)):
+            shapes = ((*array.shape[:axis], n, *array.shape[axis + 1 :]) for n in widths)
+            before, after = (broadcast_to(as_traced(constant_values), x) for x in shapes)
+            array = concatenate([before, array, after], axis) if any(widths) else array
+        return array
     if mode == "constant":
         return rearranged(
             lambda a, fill: np.pad(a, pad_width, constant_values=fill), array, constant_values

@@ -140,7 +140,8 @@ def _gather(node: Node) -> Node | None:
             source = reshape(inner.args[0], (inner.args[0].size,))
             return gather(source, flat_positions(inner).ravel()[picked])
     is_moved = inner.op in ("view", "broadcast")
-    if table.ndim == 1 < inner.ndim and is_moved and index.size <= table.size:
+    is_moved &= inner.ndim > 1 or inner.op == "broadcast"
+    if table.ndim == 1 and is_moved and index.size <= table.size:
         places = positions(placement_in_source(inner), inner.shape)
         return gather(reshape(inner.args[0], (-1,)), places.ravel()[picked])
     if index.size == 1 or (table.ndim == 1 and _may_be_evenly_spaced(picked)):

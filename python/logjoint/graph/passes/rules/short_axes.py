@@ -8,7 +8,7 @@ import functools
 import numpy as np
 
 from logjoint.graph.builder import Rule
-from logjoint.graph.node import Node, apply, is_elementwise, make
+from logjoint.graph.node import Node, apply, is_elementwise, make, number
 from logjoint.graph.ops.elementwise import where
 from logjoint.graph.ops.movement import (
     reshape,
@@ -132,14 +132,20 @@ def _one_of_each_row(node: Node) -> Node | None:
     """x[arange(n), picks] chooses among the columns, so that x need not be stored."""
     table, index = node.args
     x = source_of_reshapes(table)
-    if table.ndim > 1 or x.ndim != 2 or node.shape != x.shape[:1] or not index.is_constant:
+    count = x.size // node.size
+    if table.ndim > 1 or x.ndim < 2 or not index.is_constant or count > LONGEST_SHORT_AXIS:
         return None
-    if x.shape[1] > LONGEST_SHORT_AXIS or node.size < 2 * FEWEST_ROWS_ON_LANES:
+    if node.size < 2 * FEWEST_ROWS_ON_LANES or not (is_elementwise(x) or x.op == "assemble"):
         return None
-    row, picks = np.divmod(index.attr, x.shape[1])
-    if not (is_elementwise(x) or x.op == "assemble") or (row != np.arange(node.size)).any():
+    if x.shape[:-1] == node.shape:
+        axis, (row, picks) = x.ndim - 1, np.divmod(index.attr, count)
+    elif x.shape[1:] == node.shape:
+        axis, (picks, row) = 0, np.divmod(index.attr, node.size)
+    else:
         return None
-    if (columns := columns_of(x, 1, range(x.shape[1]))) is None:
+    if (row.ravel() != np.arange(node.size)).any() or picks.min() < 0 or picks.max() >= count:
+        return None
+    if (columns := columns_of(x, axis, range(count))) is None:
         return None
     chosen, *others = columns
     for k, column in enumerate(others, 1):
@@ -150,7 +156,8 @@ def _one_of_each_row(node: Node) -> Node | None:
 def _recurrence(node: Node) -> Node | None:
     a, b, initial = node.args
     length, width = b.shape[0], initial.size
-    if length <= LONGEST_SHORT_PRODUCT:
+    is_total_of_many = number(a) == 1 and width >= 2 * FEWEST_ROWS_ON_LANES
+    if length <= (LONGEST_SHORT_AXIS if is_total_of_many else LONGEST_SHORT_PRODUCT):
         states = [initial]
         for t in reversed(range(length)) if node.attr[0] else range(length):
             states.append(entry(a, a.ndim, t) * states[-1] + entry(b, b.ndim, t))

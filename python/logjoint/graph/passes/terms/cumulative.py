@@ -6,14 +6,12 @@ to check in each row, a row needs only the chance of its own category.
 
 import math
 
-import numpy as np
-
-from logjoint.graph.node import Node, apply, constant, number, topological
+from logjoint.graph.node import Node, apply, constant, topological
 from logjoint.graph.ops.elementwise import where
 from logjoint.graph.ops.movement import broadcast_to
 from logjoint.graph.passes.ranges import Ranges
 from logjoint.graph.passes.rewrite import rewrite
-from logjoint.graph.passes.row_terms import Rows, is_sign_check
+from logjoint.graph.passes.row_terms import is_sign_check, is_zero_check
 
 _RISING = ("expit", "ndtr")
 _FEWEST_ROWS, _MOST_TERMS = 32, 100
@@ -26,17 +24,10 @@ def by_own_category(log_density: Node, ranges: Ranges) -> Node:
     def change(node: Node) -> Node | None:
         if is_sign_check(node) and (cutpoints := _cutpoints(node.args[2])):
             return node.args[2] + where(apply("less_equal", *cutpoints), 0.0, math.nan)
-        if node.op == "add" and node.size >= _FEWEST_ROWS:
-            return _telescoped(node, ranges)
-        if node.op == "where" and node.args[0].op == "equal" and number(node.args[1]) == -math.inf:
-            # The logarithm itself sends a chance of 0 to the careful program.
-            chance, zero = node.args[0].args
-            return (
-                node.args[2]
-                if number(zero) == 0 and _log_of_chosen(chance) is node.args[2]
-                else None
-            )
-        return _log_of_chosen(node.args[0]) if node.op == "log" else None
+        if is_zero_check(node) and node.args[2].args[0].op == "where":
+            return node.args[2]  # The logarithm itself sends a chance of 0 to the careful program.
+        is_total = node.op == "add" and node.size >= _FEWEST_ROWS
+        return _telescoped(node, ranges) if is_total else None
 
     return rewrite([log_density], change)[0]
 
@@ -82,21 +73,3 @@ def _telescoped(total: Node, ranges: Ranges) -> Node | None:
                 rest = sorted((y * float(s) for y, s in terms), key=lambda y: y.size, reverse=True)
                 return broadcast_to(sum(rest, constant(float(left))), total.shape)
     return None
-
-
-def _log_of_chosen(chance: Node) -> Node | None:
-    """The logarithm of a sum in which the data choose one term for each row, as such a choice."""
-    terms = _terms(chance)
-    if not all(x.op == "mul" and x.args[1].is_constant and sign > 0 for x, sign in terms):
-        return None
-    columns, masks = zip(*(x.args for x, _ in terms), strict=True)
-    is_chosen = [mask.attr == 1 for mask in masks]
-    is_choice = all(np.array_equal(x, mask.attr) for x, mask in zip(is_chosen, masks, strict=True))
-    if not (is_choice and any(map(_cutpoints, columns)) and np.all(sum(is_chosen) == 1)):
-        return None
-    if Rows([chance], chance.shape).atoms is None:
-        return None
-    chosen = apply("log", columns[0])
-    for column, mask in zip(columns[1:], masks[1:], strict=True):
-        chosen = where(mask, apply("log", column), chosen)
-    return broadcast_to(chosen, chance.shape)
