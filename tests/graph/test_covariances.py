@@ -295,3 +295,55 @@ def test_a_small_covariance_solves_for_many_vectors(side):
     assert "routine lu" not in density.explain()
     for point in (POINT[:3], POINT[:3] * [1, 1, -1]):
         assert_matches(density, total, point, rel=1e-9)
+
+
+def test_a_solve_and_a_determinant_for_each_study_of_a_meta_analysis(fallbacks):
+    roots = np.random.default_rng(0).normal(size=(30, 3, 5))
+    known, effects = roots @ roots.mT, roots[..., 0]
+
+    def total(x):
+        covariances = known + np.outer(x, x)
+        squares = effects * np.linalg.solve(covariances, effects[..., None])[..., 0]
+        return squares.sum() + np.linalg.slogdet(covariances)[1].sum()
+
+    density = density_of(lambda x: lj.factor("f", total(x)), 3)
+    assert_matches(density, total, np.array([0.3, -0.8, 0.5]))
+    assert "routine" not in density.explain()
+    assert not fallbacks
+
+
+def test_a_matrix_of_scatter_within_a_solve_does_not_grow_with_the_rows():
+    rows = np.random.default_rng(0).normal(size=(500, 5))
+
+    def total(x):
+        residuals = rows - x
+        return np.trace(np.linalg.solve(np.outer(x, x) + np.eye(5), residuals.T @ residuals))
+
+    density = density_of(lambda x: lj.factor("f", total(x)), 5)
+    assert_matches(density, total, rows[0])
+    assert longest_loop(density) < 100
+
+
+def test_correlated_effects_are_scaled_by_group_and_not_by_row():
+    rng = np.random.default_rng(0)
+    group, columns = rng.integers(6, size=400), rng.normal(size=(400, 5))
+
+    def total(x):
+        return np.tanh(
+            (columns * (x[:30].reshape(6, 5)[group] @ x[30:].reshape(5, 5))).sum(1)
+        ).sum()
+
+    density = density_of(lambda x: lj.factor("f", total(x)), 55)
+    assert_matches(density, total, rng.normal(size=55) / 3)
+    assert "[400, 5]" not in density.explain()
+
+
+def test_a_spatial_precision_applied_in_two_parts():
+    near = np.abs(np.subtract.outer(np.arange(200), np.arange(200))) == 1
+
+    def total(x):
+        return x[1:] @ (near.sum(axis=1) * x[1:] - x[0] * (near @ x[1:]))
+
+    density = density_of(lambda x: lj.factor("f", total(x)), 201)
+    assert_matches(density, total, np.random.default_rng(0).normal(size=201))
+    assert longest_loop(density) <= 201

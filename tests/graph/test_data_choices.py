@@ -58,3 +58,46 @@ def test_only_the_large_counts_take_the_slower_terms(family, has_own_latents, fa
     assert gradient == pytest.approx(expected, rel=1e-7, abs=1e-12)
     assert f"loop [{np.sum(levels > 2)}]" in density.explain()
     assert not fallbacks
+
+
+PERIODS = np.arange(120) % 9 + 1
+SUBJECT, PERIOD = np.nonzero(np.arange(9) < PERIODS[:, None])
+
+
+def test_a_row_for_each_subject_and_period_reads_the_traits_once():
+    ended = HITS[: len(SUBJECT)]
+
+    def logits(x):
+        return X[SUBJECT, :2] @ x[:2] - X[SUBJECT, 2] * x[2] + x[3:][PERIOD]
+
+    def exact(x):
+        return stats.bernoulli.logpmf(ended, special.expit(logits(x))).sum()
+
+    density = density_of(lambda x: lj.sample("y", lj.Bernoulli(logits=logits(x)), obs=ended), 12)
+    assert_matches(density, exact, Y[:12] / 5)
+    assert "loop [120]" in density.explain()
+
+
+def test_the_logarithm_of_a_chance_to_survive_and_then_fail():
+    def total(x):
+        hazards = special.expit(x[0] * X[:120, :1] + x[1:])
+        last = np.arange(120), PERIODS - 1
+        odds = hazards[last] / (1 - hazards[last])
+        return np.log(np.cumprod(1 - hazards, axis=1)[last] * np.where(HITS[:120], odds, 1)).sum()
+
+    density = density_of(lambda x: lj.factor("f", total(x)), 10)
+    assert_matches(density, total, Y[:10] / 5)
+    assert "recurrence" not in density.explain()
+
+
+@pytest.mark.parametrize("is_sorted", [True, False])
+def test_a_choice_among_the_alternatives_on_offer(is_sorted):
+    chooser = np.arange(120).repeat(3 + np.arange(120) % 4)
+    chooser = chooser if is_sorted else np.random.default_rng(0).permutation(chooser)
+
+    def total(x):
+        return -np.log(np.bincount(chooser, np.exp(X[: len(chooser)] @ x))).sum()
+
+    density = density_of(lambda x: lj.factor("f", total(x)), 3)
+    assert_matches(density, total, Y[:3] / 5)
+    assert longest_loop(density) == 120

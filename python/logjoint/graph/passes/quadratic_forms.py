@@ -32,8 +32,10 @@ def _unscaled(x: Node) -> tuple[Node, Node]:
     return x, factor
 
 
-def _quadratic_form(left: Node, right: Node) -> Node | None:
+def _quadratic_form(left: Node, right: Node, may_split: bool = True) -> Node | None:
     (product, outer), (x, own) = _unscaled(left), _unscaled(right)
+    if product.op in ("add", "sub") and all(part.shape == x.shape for part in product.args):
+        return _of_parts(product, x, outer * own) if may_split else None
     if product.op == "scatter" and (sums := picked_sums(product)):
         table, inner = _unscaled(sums.table)
         if table is not x:
@@ -55,6 +57,13 @@ def _quadratic_form(left: Node, right: Node) -> Node | None:
     # The value is that of x, and the slope twice that.
     doubled = x * 2.0 - apply("stop_gradient", x)
     return matmul(doubled, apply("stop_gradient", matmul(symmetric, x))) * (outer * own * inner)
+
+
+def _of_parts(total: Node, x: Node, factor: Node) -> Node | None:
+    """As in x @ (neighbours * x - rho * (W @ x))."""
+    forms = [_quadratic_form(part, x, may_split=False) for part in total.args]
+    parts = (form or matmul(part, x) for form, part in zip(forms, total.args, strict=True))
+    return apply(total.op, *parts) * factor if any(forms) else None
 
 
 def _by_entries(x: Node, row: Array, column: Array, weight: Array) -> Node:

@@ -33,11 +33,20 @@ def is_made_symmetric(matrix: Node) -> bool:
     return parities[matrix] == _SAME
 
 
+def _are_made_symmetric(matrices: Node) -> bool:
+    """Also for a stack that is a sum of known matrices and shared ones, as in a meta-analysis."""
+    if matrices.ndim <= 2:
+        return is_made_symmetric(matrices)
+    if matrices.is_constant:
+        return np.array_equal(matrices.attr, matrices.attr.swapaxes(-1, -2))
+    return matrices.op == "add" and all(map(_are_made_symmetric, matrices.args))
+
+
 def looks_like_covariance(matrix: Node) -> bool:
     """Whether it is symmetric, and likely to be positive definite."""
     if matrix.is_constant or matrix.shape[-1] < _SMALLEST_FACTORED:
         return False
-    return is_made_symmetric(matrix) and is_finite_at_trial_point(cholesky(matrix))
+    return _are_made_symmetric(matrix) and is_finite_at_trial_point(cholesky(matrix))
 
 
 def _of_leaf(node: Node) -> int:

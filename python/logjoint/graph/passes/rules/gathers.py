@@ -23,6 +23,7 @@ from logjoint.graph.ops.movement import (
     strided,
     unstack,
 )
+from logjoint.graph.ops.products import matmul
 from logjoint.graph.passes.row_terms import Rows
 from logjoint.graph.passes.rules.columns import SHORTEST_WHOLE_ROW
 from logjoint.graph.strides import placement, positions, reach, row_major
@@ -78,6 +79,17 @@ def _reduction_within_rows(node: Node) -> Node | None:
     (table,), index = _only_used([x.args[0]], x.args[1], is_used)
     axes = tuple(axis - lead + 1 for axis in node.attr)
     return gather(make(node.op, (table,), table.shape[:1] + node.shape[lead:], axes), index)
+
+
+def _product_of_picked_rows(node: Node) -> Node | None:
+    """`z[group] @ matrix` is `(z @ matrix)[group]`."""
+    x, matrix = node.args
+    if x.op != "gather" or x.args[0].ndim != 2 or node.ndim != 2:
+        return None
+    if (is_used := _rows_worth_sharing(x)) is None:
+        return None
+    (table,), index = _only_used([x.args[0]], x.args[1], is_used)
+    return gather(matmul(table, matrix), index)
 
 
 def _products_of_rows(node: Node) -> Node | None:
@@ -224,6 +236,7 @@ def _ends_of_even_runs(line: Array) -> list[int]:
 
 RULES: dict[str, list[Rule]] = {
     "gather": [_choice_among_few, _steady_along_an_axis, _gather, _subset_of_rows, _in_pieces],
+    "matmul": [_product_of_picked_rows],
     "view": [_view_within_rows, _view_of_picks],
     "sum": [_reduction_within_rows, _products_of_rows],
     **{op: [_reduction_within_rows] for op in ("max", "logsumexp")},

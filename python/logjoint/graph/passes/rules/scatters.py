@@ -1,12 +1,15 @@
 """Local rules that make scatters, or make them shorter."""
 
+import math
+
 import numpy as np
 
 from logjoint.graph.builder import Rule
-from logjoint.graph.node import Array, Node, remake
+from logjoint.graph.node import Array, Node, constant, remake
 from logjoint.graph.ops.elementwise import where
 from logjoint.graph.ops.indexing import flat_positions, gather, has_fixed_rows, row_numbers, scatter
 from logjoint.graph.ops.movement import (
+    broadcast_to,
     concatenate,
     reshape,
     rows,
@@ -14,10 +17,12 @@ from logjoint.graph.ops.movement import (
     zeros,
 )
 from logjoint.graph.ops.reduction import reduce_sum
+from logjoint.graph.passes.row_terms import Rows
+from logjoint.graph.passes.rules.columns import LONGEST_SHORT_AXIS
 from logjoint.graph.passes.rules.picks import LEAST_REPEATS
 from logjoint.graph.plain import unique
 
-_BLOCK, _LEAST_SHARE_IN_BLOCKS = 16, 0.7
+_BLOCK, _LEAST_SHARE_IN_BLOCKS, _LEAST_IN_TABLE = 16, 0.7, 0.55
 _SMALLEST_FILLED, _MOST_PARTS, _MOST_FILLED, _MOST_KEPT = 64, 16, 0.4, 0.2
 
 
@@ -81,6 +86,26 @@ def _even_runs(node: Node) -> Node | None:
     return reduce_sum(reshape(x, (node.size, length)), 1)
 
 
+def _uneven_runs(node: Node) -> Node | None:
+    """Short sums of exponentials, as over the alternatives on offer, are padded to one size."""
+    x = node.args[0]
+    if x.ndim != 1 or x.op != "exp" or not has_fixed_rows(node):
+        return None
+    group = row_numbers(node.args[1])
+    sizes = np.bincount(group, minlength=node.size)
+    shape = (node.size, int(sizes.max()))
+    is_dense = _SMALLEST_FILLED <= _LEAST_IN_TABLE * math.prod(shape) <= x.size
+    if not is_dense or not 1 < shape[1] <= LONGEST_SHORT_AXIS or not sizes.all():
+        return None
+    if (whole := Rows([x], x.shape)).atoms is None:
+        return None
+    ranks, starts = np.arange(shape[1]), np.cumsum(sizes) - sizes
+    places = starts[:, None] + np.minimum(ranks, sizes[:, None] - 1)
+    cells = np.argsort(group, kind="stable")[places]
+    (table,) = whole.remade([x], lambda atom: atom.at(cells))
+    return reduce_sum(broadcast_to(table, shape) * constant(ranks < sizes[:, None]), 1)
+
+
 def _scatter_in_blocks(node: Node) -> Node | None:
     """Where long runs add to one element, each addition would wait for the last."""
     x, index = node.args
@@ -100,5 +125,5 @@ def _scatter_in_blocks(node: Node) -> Node | None:
 RULES: dict[str, list[Rule]] = {
     "gather": [_mostly_data],
     "where": [_picked_for_few],
-    "scatter": [_even_runs, _scatter_in_blocks],
+    "scatter": [_uneven_runs, _even_runs, _scatter_in_blocks],
 }

@@ -12,8 +12,9 @@ import numpy as np
 from logjoint.graph.linearity import ADDITIVE
 from logjoint.graph.node import Array, Node, Shape, constant, make, topological
 from logjoint.graph.ops.products import matmul
+from logjoint.graph.ops.reduction import reduce_sum
 from logjoint.graph.passes.rewrite import rewrite
-from logjoint.graph.passes.row_terms import Term
+from logjoint.graph.passes.row_terms import Term, with_nodes
 from logjoint.graph.strides import Placement, compose, row_major
 
 _FEWEST_ROWS = 24
@@ -38,14 +39,16 @@ def match_moments(terms: list[Term]) -> list[Term]:
         return Term(coefficient, share if share.size > 1 else share.reshape(()), few[0])
 
     def of_product(node: Node) -> Node | None:
-        """As in `residuals.T @ residuals`."""
+        """As in `residuals.T @ residuals`, or in one cell of that."""
+        if node.op == "sum" and node.args[0].ndim == 1:
+            _, share, rows = of_term(Term(node, np.ones(()), node.args[0]))
+            return reduce_sum(rows) * constant(share) if rows is not node.args[0] else None
         if node.op != "matmul" or (count := node.args[0].shape[-1]) < _FEWEST_ROWS:
             return None
         few = _few_rows(node.args, count, stand_ins)
         return matmul(*few) * (count / few[0].shape[-1]) if few else None
 
-    nodes = rewrite([term.node for term in terms], of_product)
-    return [of_term(term._replace(node=node)) for term, node in zip(terms, nodes, strict=True)]
+    return list(map(of_term, with_nodes(terms, functools.partial(rewrite, change=of_product))))
 
 
 def _few_rows(

@@ -43,7 +43,11 @@ from logjoint.graph.passes.terms.running_totals import by_steps
 from logjoint.graph.passes.terms.short_tables import by_columns
 from logjoint.graph.passes.terms.signs import with_one_sign_by_row
 from logjoint.graph.passes.terms.squares import collapse_squares
-from logjoint.graph.passes.terms.summands import with_columns_as_designs, with_joined_designs
+from logjoint.graph.passes.terms.summands import (
+    with_columns_as_designs,
+    with_joined_designs,
+    with_traits_by_subject,
+)
 from logjoint.graph.passes.terms.total import add_up_terms
 from logjoint.graph.plain import repeated
 from logjoint.graph.strides import placed, positions
@@ -62,7 +66,8 @@ def regroup_terms(
             terms = [new for term in terms for new in collapse_squares(term) or [term]]
             terms = without_lone_guards(match_moments(terms), ranges)
         if "rows" in passes:
-            terms = rearrange_rows(with_cheapest_designs(with_columns_as_designs(terms)), ranges)
+            terms = with_columns_as_designs(with_traits_by_subject(terms))
+            terms = rearrange_rows(with_cheapest_designs(terms), ranges)
             terms = with_designs_for_tiny_tables(with_designs_as_tables(terms), ranges)
         if "short_axes" in passes:
             terms = [new for term in terms for new in by_columns(term) or [term]]

@@ -66,7 +66,15 @@ class _Cluster(NamedTuple):
     @property
     def work(self) -> float:
         """A row's cycles besides gathers."""
-        ops = sum(_SIMPLE_OP if node.op in SIMPLE_OPS else _FUNCTION for node in self.rows.inside)
+        effects = {x for x in self.rows.border if x.op != "design"}
+        ops = 0.0
+        for node in self.rows.inside:
+            is_of_effects = all(x in effects or x.size == 1 for x in node.args)
+            if is_of_effects and node.op in ("add", "sub", "neg"):
+                effects.add(node)
+            # The exponential of a sum of effects will be a product.
+            is_simple = node.op in SIMPLE_OPS or (is_of_effects and node.op == "exp")
+            ops += _SIMPLE_OP if is_simple else _FUNCTION / 2 if is_of_effects else _FUNCTION
         read = sum(atom.column.size for atom in (self.rows.atoms or {}).values())
         return ops + _SIMPLE_OP * read / self.size
 

@@ -3,6 +3,8 @@
 So is a sum of the logarithms of running products, such as each subject's chance to survive so long.
 """
 
+from itertools import permutations
+
 import numpy as np
 
 from logjoint.graph.node import Array, Node, apply, number
@@ -19,6 +21,8 @@ _MOST_STATES_PER_READ = 1024
 def by_steps(term: Term, ranges: Ranges) -> list[Term]:
     """Nothing if the term is not such a sum."""
     is_log = term.node.op == "log"
+    if is_log and (parts := _with_running_product_apart(term, ranges)):
+        return parts
     found = _states_read(term.node.args[0] if is_log else term.node)
     if found is None:
         return []
@@ -39,6 +43,16 @@ def by_steps(term: Term, ranges: Ranges) -> list[Term]:
         Term(term.coefficient, totals[-1], initial),
         Term(term.coefficient, totals[:-1][from_the_end], steps),
     ]
+
+
+def _with_running_product_apart(term: Term, ranges: Ranges) -> list[Term]:
+    (product,) = term.node.args
+    for states, rest in permutations(product.args) if product.op == "mul" else ():
+        if states.shape == product.shape and (
+            steps := by_steps(term._replace(node=apply("log", states)), ranges)
+        ):
+            return [*steps, term._replace(node=broadcast_to(apply("log", rest), product.shape))]
+    return []
 
 
 def _states_read(node: Node) -> tuple[Node, Array] | None:

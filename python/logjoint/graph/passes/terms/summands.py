@@ -15,7 +15,7 @@ from logjoint.graph.passes.row_terms import Partition, Term, partition, with_nod
 from logjoint.graph.passes.terms.designs import is_tiny_table
 
 _SIGNS = {"add": (1.0, 1.0), "sub": (1.0, -1.0), "neg": (-1.0,)}
-_FEWEST_ROWS_IN_CELL = 6
+_FEWEST_ROWS_IN_CELL, _FEWEST_IN_PERIODS, _SHORTEST_MEAN_RUN = 6, 128, 2.5
 # Longer columns are read where they lie, which takes no copy.
 _FEWEST_COLUMNS, _COLUMN_LENGTHS = 4, range(512, 1 << 18)
 
@@ -37,6 +37,11 @@ def with_columns_as_designs(terms: list[Term]) -> list[Term]:
     order = topological(term.node for term in terms)
     has_enough = sum(map(_is_scaled_column, order)) >= _FEWEST_COLUMNS
     return _with_sums_joined(terms, order, _design_of_columns) if has_enough else terms
+
+
+def with_traits_by_subject(terms: list[Term]) -> list[Term]:
+    """In a row for each subject and period, the repeats of the traits show who the subject is."""
+    return _with_sums_joined(terms, topological(term.node for term in terms), _once_for_each_run)
 
 
 def with_effects_by_cell(terms: list[Term]) -> list[Term]:
@@ -97,6 +102,39 @@ def _design_of_columns(summands: Summands, lone: set[Node]) -> Node | None:
     matrix = np.column_stack([x.args[0].value * sign for x, sign in columns])
     product = design(constant(matrix), stack([x.args[1] for x, _ in columns]))
     return _total([(product, 1.0), *(each for each in summands if each not in columns)])
+
+
+def _once_for_each_run(summands: Summands, lone: set[Node]) -> Node | None:
+    own = [each for each in summands if each[0] in lone and each[0].ndim == 1]
+    indices = [_index(x) for x, _ in own if is_fixed_gather(x)]
+    traits = [
+        (x, sign)
+        for x, sign in own
+        if x.op == "design" or (x.op == "mul" and x.args[0].is_constant and not x.args[1].shape)
+    ]
+    if not indices or not traits or (count := traits[0][0].size) < _FEWEST_IN_PERIODS:
+        return None
+
+    def changes(stop: int) -> Array:
+        columns = np.column_stack([x.args[0].attr[:stop] for x, _ in traits])
+        return np.append(True, (columns[1:] != columns[:-1]).any(axis=1))
+
+    if changes(_FEWEST_IN_PERIODS).mean() > 1.5 / _SHORTEST_MEAN_RUN:
+        return None
+    runs = Partition(np.cumsum(is_first := changes(count)) - 1, np.flatnonzero(is_first))
+    cells = [len(runs.first) * (int(x.max()) + 1) for x in indices if not runs.decides(x)]
+    if _SHORTEST_MEAN_RUN * len(runs.first) > count or not cells or min(cells) > 2.5 * count:
+        return None
+    subjects = len(runs.first)
+    if partition([x.args[0].attr[runs.first] for x, _ in traits], subjects, subjects / 2):
+        return None  # Equal rows will be merged instead.
+    table = _total([(_at(x, runs.first), sign) for x, sign in traits])
+    return _total([(gather(table, runs.group), 1.0), *(x for x in summands if x not in traits)])
+
+
+def _at(product: Node, rows: Array) -> Node:
+    data, coefficients = constant(product.args[0].attr[rows]), product.args[1]
+    return design(data, coefficients) if product.op == "design" else data * coefficients
 
 
 def _fewest_picks(summands: Summands, lone: set[Node]) -> Node | None:
