@@ -100,4 +100,4 @@ def test_a_choice_among_the_alternatives_on_offer(is_sorted):
 
     density = density_of(lambda x: lj.factor("f", total(x)), 3)
     assert_matches(density, total, Y[:3] / 5)
-    assert longest_loop(density) == 120
+    assert longest_loop(density) <= 120

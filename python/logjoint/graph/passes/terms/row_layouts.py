@@ -39,7 +39,9 @@ class Layout(NamedTuple):
         return self.rows
 
 
-def best_layout(indices: list[Array], work: float, may_invent_rows: bool) -> Layout | None:
+def best_layout(
+    indices: list[Array], work: float, saved_in_grid: float, may_invent_rows: bool
+) -> Layout | None:
     """`work` is a row's cycles besides gathers. An invented row pairs groups that no row does."""
     count = len(indices[0])
     distinct = {(x.ctypes.data, x.strides): x for x in indices}.values()
@@ -55,7 +57,7 @@ def best_layout(indices: list[Array], work: float, may_invent_rows: bool) -> Lay
     if (shape := table_shape(indices)) and _cost_of_table(shape, indices, work) < least:
         return as_they_come(shape)
     if crossed := _crossed(groupings):
-        grid = _grid(*crossed, least / _cost_of_row(work, picks, crossed))
+        grid = _grid(*crossed, least / _cost_of_row(work - saved_in_grid, picks, crossed))
         if grid and (may_invent_rows or grid.is_real.all()):
             return grid
     return runs and _in_runs(*runs)

@@ -35,6 +35,7 @@ _STREAMS = 16
 _SHORTEST_TABLE_ROW, _SHORTEST_AXIS_FOR_LANES = 3, 8
 _MOST_LIVE, _MOST_LIVE_IN_TABLE, _MOST_LIVE_IF_CHEAP = 0.75, 0.6, 0.05
 _SIMPLE_OP, _FUNCTION = 0.25, 2.5  # cycles for a row
+_SAVED_BY_PRODUCT = {"exp": _FUNCTION - _SIMPLE_OP, "softplus": _FUNCTION / 2}
 
 
 class _Cluster(NamedTuple):
@@ -66,17 +67,19 @@ class _Cluster(NamedTuple):
     @property
     def work(self) -> float:
         """A row's cycles besides gathers."""
-        effects = {x for x in self.rows.border if x.op != "design"}
-        ops = 0.0
-        for node in self.rows.inside:
-            is_of_effects = all(x in effects or x.size == 1 for x in node.args)
-            if is_of_effects and node.op in ("add", "sub", "neg"):
-                effects.add(node)
-            # The exponential of a sum of effects will be a product.
-            is_simple = node.op in SIMPLE_OPS or (is_of_effects and node.op == "exp")
-            ops += _SIMPLE_OP if is_simple else _FUNCTION / 2 if is_of_effects else _FUNCTION
+        ops = sum(_SIMPLE_OP if node.op in SIMPLE_OPS else _FUNCTION for node in self.rows.inside)
         read = sum(atom.column.size for atom in (self.rows.atoms or {}).values())
         return ops + _SIMPLE_OP * read / self.size
+
+    @property
+    def saved_in_grid(self) -> float:
+        """There the exponential of a sum of effects is a product."""
+        effects, saved = {x for x in self.rows.border if x.op != "design"}, 0.0
+        for node in self.rows.inside:
+            if all(x in effects or x.size == 1 for x in node.args):
+                effects.update([node] if node.op in ("add", "sub", "neg") else ())
+                saved += _SAVED_BY_PRODUCT.get(node.op, 0.0)
+        return saved
 
     def remade(
         self, new_atom: Callable[[Atom], Node], rows: Array, is_real: Array | bool = True
@@ -207,7 +210,7 @@ def _by_group(cluster: _Cluster, ranges: Ranges) -> list[Term]:
     if shape and len(shape) >= fewest_axes and max(shape) >= _SHORTEST_AXIS_FOR_LANES:
         return cluster.laid_out(as_they_come(shape))
     is_regular = all(ranges[term.node].is_regular for term in cluster.terms)
-    layout = best_layout(indices, cluster.work, may_invent_rows=is_regular)
+    layout = best_layout(indices, cluster.work, cluster.saved_in_grid, may_invent_rows=is_regular)
     if layout is None:
         return _interleaved(cluster) if any(map(_repeats_closely, indices)) else cluster.terms
     return cluster.laid_out(layout)
