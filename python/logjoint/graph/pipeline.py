@@ -17,6 +17,7 @@ from logjoint.graph.passes.care import Care
 from logjoint.graph.passes.coupled import as_coupled_recurrence
 from logjoint.graph.passes.depths import Depths
 from logjoint.graph.passes.expand import expand
+from logjoint.graph.passes.finite_tests import without_finite_tests
 from logjoint.graph.passes.functions import elementary
 from logjoint.graph.passes.functions.exponentials import merge_exponentials
 from logjoint.graph.passes.idle_cells import with_tame_idle_cells
@@ -130,6 +131,7 @@ def density_program(
     # Before a family sees the product, and again once logarithms have stopped using the factors.
     merged = merge_exponentials if "simplify" in passes else list
     if "simplify" in passes:
+        log_density = without_finite_tests(log_density)
         (log_density,) = with_known_cells(with_tame_idle_cells([log_density]), ranges)
     (log_density,) = merged(_before_expanding([log_density], passes))
     with Builder(_rules(passes, ranges, with_indices=True)) as builder:

@@ -1,5 +1,7 @@
 """Arithmetic, comparisons, exponentials and logarithms."""
 
+from collections import Counter
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -7,7 +9,7 @@ import numpy as np
 from logjoint.graph.node import Array, Node, apply
 from logjoint.graph.op import OPS, Op, elementwise_op
 
-_PASSES_NAN, ALL_HOLD = "passes NaN", "all hold"
+_PASSES_NAN, ALL_HOLD, _OF_FINITE = "passes NaN", "all hold", "of finite"
 
 
 def where(condition: Any, chosen: Any, otherwise: Any) -> Node:
@@ -20,6 +22,24 @@ def optimistic(fast: Node, careful: Node, if_regular: bool = False) -> Node:
     With `if_regular`, it is used only if bounds show that it is finite.
     """
     return apply("optimistic", fast, careful, attr=if_regular)
+
+
+def uses_when_fast(roots: Sequence[Node], order: list[Node]) -> Counter[Node]:
+    """How often the fast program uses each node."""
+    uses = Counter(roots)
+    for node in reversed(order):
+        if node in uses:
+            uses.update(node.args[:1] if node.op == "optimistic" else node.args)
+    return uses
+
+
+def finite_test(x: Node, allows_infinite: bool) -> Node:
+    op = "less_equal" if allows_infinite else "less"
+    return apply(op, apply("abs", x), np.inf, attr=_OF_FINITE)
+
+
+def is_finite_test(node: Node) -> bool:
+    return node.op in ("less", "less_equal") and node.attr == _OF_FINITE
 
 
 def equal_passing_nan(a: Node, b: Node | float) -> Node:

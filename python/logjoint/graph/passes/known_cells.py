@@ -10,9 +10,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from logjoint.graph.node import Array, Node, constant, is_elementwise, number, remake, topological
+from logjoint.graph.node import (
+    Array,
+    Node,
+    apply,
+    constant,
+    is_elementwise,
+    remake,
+    topological,
+)
 from logjoint.graph.op import OPS
-from logjoint.graph.ops.elementwise import optimistic, passes_nan, where
+from logjoint.graph.ops.elementwise import is_finite_test, optimistic, passes_nan, where
 from logjoint.graph.ops.indexing import is_fixed_gather
 from logjoint.graph.ops.movement import is_tiled
 from logjoint.graph.ops.reduction import sum_to
@@ -75,11 +83,9 @@ def _seeds(order: list[Node], ranges: Ranges) -> set[Node]:
 
 
 def _leaves_out_nan(node: Node) -> bool:
-    """As `np.nansum` does."""
-    if node.op != "where" or node.args[0].op != "less_equal":
-        return False
-    size, bound = node.args[0].args
-    return size.op == "abs" and size.args[0] is node.args[1] and number(bound) == np.inf
+    """As `np.nansum` and `np.nan_to_num` do."""
+    is_tested = node.op == "where" and is_finite_test(node.args[0])
+    return is_tested and node.args[0].args[0].args[0] is node.args[1]
 
 
 def _is_special(values: Array) -> Array:
@@ -182,7 +188,7 @@ class _Cells:
         if node.op == "where" and node.args[0].is_constant:
             args[0] = node.args[0]
         elif _leaves_out_nan(node):  # Most likely, the known ones are all that there are.
-            return optimistic(args[1], remake(node, args))
+            return optimistic(apply("finite", args[1]), remake(node, args))
         return remake(node, args)
 
     def _operand(self, node: Node, is_idle: Array, shape: tuple[int, ...]) -> Node:

@@ -22,7 +22,7 @@ from logjoint.graph.node import (
     resolved,
     topological,
 )
-from logjoint.graph.ops.elementwise import optimistic
+from logjoint.graph.ops.elementwise import optimistic, uses_when_fast
 from logjoint.graph.ops.indexing import flat_positions, gather, is_fixed_gather, scatter
 from logjoint.graph.ops.movement import (
     axis_order,
@@ -52,7 +52,7 @@ def with_cheapest_products(roots: Sequence[Node]) -> list[Node]:
     order = topological(roots)
     if not any(x.op in ("matmul", "scan", *_SOLVES) for x in order):
         return list(roots)
-    planner, replacements = _Planner(_count_uses(roots, order)), {}
+    planner, replacements = _Planner(uses_when_fast(roots, order)), {}
     for node in order:
         if node.op == "scan":
             if (results := tuple(with_cheapest_products(node.attr.results))) != node.attr.results:
@@ -62,15 +62,6 @@ def with_cheapest_products(roots: Sequence[Node]) -> list[Node]:
             as_written = Node(node.op, node.args, node.shape, node.attr)
             replacements[node] = optimistic(reshape(quick, node.shape), as_written)
     return resolved(roots, replacements)
-
-
-def _count_uses(roots: Sequence[Node], order: list[Node]) -> Counter[Node]:
-    """By the fast program."""
-    uses = Counter(roots)
-    for node in reversed(order):
-        if node in uses:
-            uses.update(node.args[:1] if node.op == "optimistic" else node.args)
-    return uses
 
 
 def _turned(x: Node, is_turned: bool) -> Node:

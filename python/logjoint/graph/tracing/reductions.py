@@ -13,7 +13,7 @@ from logjoint.graph.passes.running import nested_log_sums
 from logjoint.graph.tracing.concrete import BOOL, INT
 from logjoint.graph.tracing.dispatch import implements
 from logjoint.graph.tracing.traced import Traced, as_traced
-from logjoint.graph.tracing.ufuncs import truth, where
+from logjoint.graph.tracing.ufuncs import is_number, truth, where
 
 Axes = int | tuple[int, ...] | None
 Reducer = Callable[[Traced, tuple[int, ...]], Traced]
@@ -178,7 +178,7 @@ def peak_to_peak(a: Any, axis: Axes = None, *, keepdims: bool = False) -> Traced
 
 
 def _ignoring_nan(reduce: Any) -> Callable[..., Traced]:
-    return lambda a, *args, **options: reduce(a, *args, where=np.abs(a) <= np.inf, **options)
+    return lambda a, *args, **options: reduce(a, *args, where=is_number(a), **options)
 
 
 for _name, _reduce in {

@@ -9,6 +9,7 @@ from numpy.typing import DTypeLike
 
 from logjoint.graph import build as g
 from logjoint.graph.node import Node
+from logjoint.graph.ops.elementwise import finite_test
 from logjoint.graph.tracing.concrete import BOOL, FLOAT, INT, dtype_for
 from logjoint.graph.tracing.dispatch import UFUNCS, Implementation, implements
 from logjoint.graph.tracing.faults import TracingError, caret_for_power
@@ -80,6 +81,11 @@ def where(condition: Any, *choices: Any) -> Any:
         shape = np.broadcast_shapes(condition.shape, a.shape, b.shape)
         return Traced(g.broadcast_to((a if np.all(flags) else b).node, shape), common_dtype(a, b))
     return lane_op("where", truth(condition), a, b, dtype=common_dtype(a, b))
+
+
+def is_number(x: Any) -> Traced:
+    """Not NaN."""
+    return Traced(finite_test(as_traced(x).node, allows_infinite=True), BOOL)
 
 
 def truth(x: Traced) -> Traced:
@@ -320,9 +326,9 @@ UFUNCS.update(
     heaviside=lambda x, half: where(x > 0, 1.0, where(x == 0, half, where(x < 0, 0.0, x))),
     fmax=lambda a, b: where((a >= b) | np.isnan(b), a, b),
     fmin=lambda a, b: where((a <= b) | np.isnan(b), a, b),
-    isnan=lambda x: ~(abs(x) <= np.inf),
-    isinf=lambda x: abs(x) == np.inf,
-    isfinite=lambda x: abs(x) < np.inf,
+    isnan=lambda x: ~is_number(x),
+    isinf=lambda x: is_number(x) & ~np.isfinite(x),
+    isfinite=lambda x: Traced(finite_test(x.node, allows_infinite=False), BOOL),
     logical_and=lambda a, b: lane_op("mul", truth(a), truth(b), dtype=BOOL),
     logical_or=lambda a, b: lane_op("maximum", truth(a), truth(b), dtype=BOOL),
     logical_xor=lambda a, b: lane_op("not_equal", truth(a), truth(b), dtype=BOOL),
@@ -365,7 +371,7 @@ def piecewise(x: Any, condlist: Any, funclist: Any) -> Any:
 def nan_to_num(x: Any, *, nan: float = 0.0, posinf: Any = None, neginf: Any = None) -> Any:
     largest = np.finfo(float).max
     high, low = largest if posinf is None else posinf, -largest if neginf is None else neginf
-    return select([np.isnan(x), x == np.inf, x == -np.inf], [nan, high, low], x)
+    return where(np.isfinite(x), x, select([x == np.inf, x == -np.inf], [high, low], nan))
 
 
 @implements(np.isclose)

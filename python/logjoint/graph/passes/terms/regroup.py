@@ -133,10 +133,14 @@ class _Distributor:
             signs = {"sub": (1, -1), "neg": (-1,)}.get(op, (1, 1))
             for arg, sign in zip(args, signs, strict=False):
                 yield Term(coefficient, weights_of_operand(weights, node, arg) * sign, arg)
-        elif op == "where" and number(args[1]) == -math.inf:
+        elif op == "where" and -math.inf in (barred := [number(x) for x in args[1:]]):
             # Outside a support, the careful program gives the answer.
-            yield self._unweighted(where(args[0], math.nan, 0.0))
-            yield Term(coefficient, weights_of_operand(weights, node, args[2]), args[2])
+            is_first_barred = barred[0] == -math.inf
+            guard, kept = (
+                ((math.nan, 0.0), args[2]) if is_first_barred else ((0.0, math.nan), args[1])
+            )
+            yield self._unweighted(where(args[0], *guard))
+            yield Term(coefficient, weights_of_operand(weights, node, kept), kept)
         elif op == "where" and args[0].is_constant:
             yield from self.choices.split(term)
         elif op == "softplus" and (signed := _signed(term, self._has_several_softplus)):
